@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use crate::failure::{Ending, Failure};
 use crate::ffi::{self, Api, Handle, flow_event};
 use crate::inbox::Throttle;
+use crate::sockets::Sockets;
 use crate::{Delivery, Inbox, Message, Receipt, lock};
 
 /// What a flow's reader, its callbacks and the session thread all see. Nobody calls into a flow or
@@ -101,7 +102,7 @@ impl Binding {
     }
 
     /// Sends waiting acknowledgements, and opens or closes the window to suit the inbox.
-    pub(crate) fn tend(&mut self, session_is_up: bool) -> Throttle {
+    pub(crate) fn tend(&mut self, session_is_up: bool, sockets: &Sockets) -> Throttle {
         let mut state = lock(&self.shared.state);
         let throttle = state.throttle.next(&state.inbox);
         let attached = session_is_up && state.bound && !state.rebinding && state.end.is_none();
@@ -114,7 +115,8 @@ impl Binding {
         if !attached {
             self.told_open = None;
         } else if !self.acks.is_empty() || self.told_open != Some(open) {
-            self.send_acks();
+            // The library writes each acknowledgement of a message some hundreds back on its own.
+            sockets.gather(|| self.send_acks());
             let api = self.shared.api;
             // The library holds acknowledgements back for up to a second, but sends them along
             // with any word on the window, even one that changes nothing.

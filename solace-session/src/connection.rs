@@ -1,8 +1,6 @@
 //! A context and a session in the library, and the events that they raise.
 
-use std::ffi::{CStr, CString, c_int, c_uint, c_void};
-use std::io::Read;
-use std::os::fd::AsRawFd;
+use std::ffi::{CStr, CString, c_uint, c_void};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::{mem, ptr};
@@ -13,6 +11,7 @@ use crate::failure::{Failure, Peer};
 use crate::ffi::{self, Api, Handle, session_event};
 use crate::lock;
 use crate::oauth::ACCESS_TOKEN;
+use crate::sockets::Sockets;
 
 pub(crate) enum Event {
     Up,
@@ -35,8 +34,6 @@ pub(crate) enum Event {
 struct Listener {
     api: &'static Api,
     events: Mutex<Vec<Event>>,
-    /// Becomes readable when another thread wants [`Connection::process`] to return.
-    bell: UnixStream,
 }
 
 /// The context has no thread of its own: callbacks run only inside calls that its owner makes, so
@@ -44,6 +41,7 @@ struct Listener {
 pub(crate) struct Connection {
     context: Handle,
     pub session: Handle,
+    pub sockets: Sockets,
     listener: Arc<Listener>,
 }
 
@@ -54,9 +52,10 @@ impl Connection {
         bell: UnixStream,
         peer: &Peer,
     ) -> Result<Self> {
-        let listener = Arc::new(Listener { api, events: Mutex::default(), bell });
-        let (user, bell) = (Arc::as_ptr(&listener).cast_mut().cast(), listener.bell.as_raw_fd());
-        let mut this = Self { context: ptr::null_mut(), session: ptr::null_mut(), listener };
+        let listener = Arc::new(Listener { api, events: Mutex::default() });
+        let (user, sockets) = (Arc::as_ptr(&listener).cast_mut().cast(), Sockets::new(bell));
+        let mut this =
+            Self { context: ptr::null_mut(), session: ptr::null_mut(), sockets, listener };
         let mut callbacks = ffi::Callbacks {
             deprecated: [0; 2],
             on_event,
@@ -66,21 +65,15 @@ impl Connection {
         };
         let properties = ffi::Properties(properties).pointers();
         let check = |code| Failure::check(api, code);
-        // SAFETY: each size is its struct's, and `this` keeps the listener until the context is
-        // destroyed.
+        // SAFETY: each size is its struct's, and `this` keeps the listener and the sockets until the
+        // context is destroyed.
         unsafe {
-            let mut none = ffi::ContextCallbacks::default();
-            let size = size_of_val(&none);
-            check((api.context_create)(ptr::null(), &mut this.context, &mut none, size))
-                .and_then(|()| {
-                    check((api.context_watch)(
-                        this.context,
-                        bell,
-                        ffi::FD_EVENT_READ,
-                        on_bell,
-                        user,
-                    ))
-                })
+            let mut watchers = this.sockets.callbacks();
+            let size = size_of_val(&watchers);
+            // A tick tells the library which thread drives the context. Until then it would take
+            // this one for another, and have it wait for answers that only it can read.
+            check((api.context_create)(ptr::null(), &mut this.context, &mut watchers, size))
+                .and_then(|()| check((api.context_tick)(this.context)))
                 .map_err(|failure| failure.of_library("create a context"))?;
             let (session, size) = (&mut this.session, size_of_val(&callbacks));
             let code = (api.session_create)(
@@ -100,9 +93,8 @@ impl Connection {
 
     /// Waits for the socket, the bell or the library's 50 ms tick, and runs the callbacks due.
     pub(crate) fn process(&mut self) -> Vec<Event> {
-        let api = self.listener.api;
         // SAFETY: the context is live, and only this thread drives it.
-        let outcome = Failure::check(api, unsafe { (api.context_process_events)(self.context) });
+        let outcome = unsafe { self.sockets.wait(self.listener.api, self.context) };
         let mut events = mem::take(&mut *lock(&self.listener.events));
         events.extend(outcome.err().map(Event::Lost));
         events
@@ -127,13 +119,6 @@ impl Connection {
         if let Err(failure) = Failure::check(api, code) {
             tracing::warn!("Solace's library did not take a new access token: {failure}");
         }
-    }
-
-    /// Stops listening to the bell, which rings without pause once its other end is closed.
-    pub(crate) fn ignore_bell(&mut self) {
-        let Listener { api, bell, .. } = &*self.listener;
-        // SAFETY: the context is live.
-        unsafe { (api.context_unwatch)(self.context, bell.as_raw_fd(), ffi::FD_EVENT_READ) };
     }
 }
 
@@ -179,10 +164,4 @@ unsafe extern "C" fn on_event(_: Handle, info: *const ffi::SessionEvent, user: *
 /// The library wants a receiver for direct messages, though the session subscribes to none.
 unsafe extern "C" fn ignore_message(_: Handle, _: Handle, _: *mut c_void) -> c_uint {
     ffi::CALLBACK_OK
-}
-
-unsafe extern "C" fn on_bell(_: Handle, _: c_int, _: u32, user: *mut c_void) {
-    // SAFETY: the connection keeps the listener alive.
-    let mut bell = &unsafe { &*user.cast::<Listener>() }.bell;
-    let _rings = bell.read(&mut [0; 512]);
 }

@@ -241,7 +241,7 @@ impl Driver {
         }
         let mut reading = self.ending.is_none();
         for flow in &mut self.flows {
-            reading &= flow.tend(self.is_up) != Throttle::SocketUnread;
+            reading &= flow.tend(self.is_up, &self.connection.sockets) != Throttle::SocketUnread;
         }
         reading
     }
@@ -297,7 +297,6 @@ impl Driver {
     /// Closing a socket with unread data resets it, which can take the last acknowledgements along.
     fn say_farewell(&mut self) {
         self.flows.clear();
-        self.connection.ignore_bell();
         if self.is_up && self.has_acknowledged && self.connection.request_echo() {
             let deadline = Instant::now() + FAREWELL;
             let is_last = |event: &Event| !matches!(event, Event::Published { .. });

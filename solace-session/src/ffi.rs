@@ -17,6 +17,7 @@ pub(crate) const CALLBACK_OK: c_uint = 0;
 pub(crate) const CALLBACK_TAKE_MSG: c_uint = 1;
 pub(crate) const LOG_WARNING: c_uint = 4;
 pub(crate) const FD_EVENT_READ: u32 = 1;
+pub(crate) const FD_EVENT_WRITE: u32 = 2;
 pub(crate) const TOPIC_DESTINATION: c_int = 0;
 pub(crate) const DELIVERY_MODE_DIRECT: u32 = 0;
 pub(crate) const DELIVERY_MODE_PERSISTENT: u32 = 0x10;
@@ -101,14 +102,17 @@ pub(crate) struct FlowEvent {
 }
 
 pub(crate) type OnLog = unsafe extern "C" fn(*const LogInfo, *mut c_void);
-pub(crate) type OnReadable = unsafe extern "C" fn(Handle, c_int, u32, *mut c_void);
+pub(crate) type OnReady = unsafe extern "C" fn(Handle, c_int, u32, *mut c_void);
 pub(crate) type OnMessage = unsafe extern "C" fn(Handle, Handle, *mut c_void) -> c_uint;
 pub(crate) type OnEvent<E> = unsafe extern "C" fn(Handle, *const E, *mut c_void);
 
-/// All zero: the library watches its own sockets.
+/// How a context asks to be told, or no longer, that a descriptor is ready.
 #[repr(C)]
-#[derive(Default)]
-pub(crate) struct ContextCallbacks([usize; 3]);
+pub(crate) struct ContextCallbacks {
+    pub watch: unsafe extern "C" fn(*mut c_void, c_int, u32, OnReady, *mut c_void) -> ReturnCode,
+    pub unwatch: unsafe extern "C" fn(*mut c_void, c_int, u32) -> ReturnCode,
+    pub user: *mut c_void,
+}
 
 /// The callbacks of a session or of a flow, which differ only in their event type.
 #[repr(C)]
@@ -222,9 +226,7 @@ functions! {
 
     context_create = solClient_context_create(*const *const c_char, *mut Handle, *mut ContextCallbacks, usize) -> ReturnCode;
     context_destroy = solClient_context_destroy(*mut Handle) -> ReturnCode;
-    context_process_events = solClient_context_processEvents(Handle) -> ReturnCode;
-    context_watch = solClient_context_registerForFdEvents(Handle, c_int, u32, OnReadable, *mut c_void) -> ReturnCode;
-    context_unwatch = solClient_context_unregisterForFdEvents(Handle, c_int, u32) -> ReturnCode;
+    context_tick = solClient_context_timerTick(Handle) -> ReturnCode;
 
     session_create = solClient_session_create(*const *const c_char, Handle, *mut Handle, *mut Callbacks<SessionEvent>, usize) -> ReturnCode;
     session_connect = solClient_session_connect(Handle) -> ReturnCode;

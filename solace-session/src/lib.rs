@@ -47,6 +47,7 @@ mod outbox;
 mod property;
 mod provision;
 mod session;
+mod sockets;
 mod stores;
 mod text;
 

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use solace_session::{Body, Delivery, Inbox, Message, Retries, Session, Value};
 use solace_testkit::{Exchange, Refusal};
+use tests::FaultProxy;
 
-use crate::session_login::{broker, login, turn_away};
+use crate::session_login::{broker, broker_with, login, turn_away};
 
 fn numbered(number: usize) -> Message {
     let text = number.to_string();
@@ -132,6 +133,38 @@ async fn acks_given_while_disconnected_go_out_after_the_reconnect() {
     flow.acknowledge([receipt]).unwrap();
     broker.allow(Exchange::Login);
     broker.wait_until("q", |queue| queue.depth == 0);
+}
+
+#[tokio::test]
+async fn a_session_that_closes_as_soon_as_it_is_bound_does_not_hang() {
+    let broker = broker();
+    for _ in 0..20 {
+        let session = Session::connect(&login(&broker)).await.unwrap();
+        drop(session.bind("q").await.unwrap());
+        tokio::time::timeout(Duration::from_secs(30), session.close()).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn acks_that_fill_the_socket_go_out_once_it_drains() {
+    const COUNT: usize = 40_000;
+    let broker = broker_with(|queue| queue.max_unacked(COUNT as u32));
+    broker.publish_copies("t", &solace_testkit::Message::binary("x"), COUNT);
+    let proxy = FaultProxy::start(&format!("127.0.0.1:{}", broker.port()));
+    let mut options = login(&broker);
+    options.host = format!("tcp://{}", proxy.address());
+    let session = Session::connect(&options).await.unwrap();
+    let mut flow = session.bind("q").await.unwrap();
+    let mut receipts = Vec::new();
+    while receipts.len() < COUNT {
+        receipts.push(flow.receive().await.unwrap().1);
+    }
+    proxy.hold_requests(true);
+    flow.acknowledge(receipts).unwrap();
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    proxy.hold_requests(false);
+    let queue = broker.wait_until("q", |queue| queue.depth == 0);
+    assert_eq!(queue.binds, 1);
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
 
 /// Forwards each connection to one server until a fault is ordered. Dropping it closes them all.
 pub struct FaultProxy {
@@ -22,6 +23,7 @@ struct State {
     faults: usize,
     bytes_to_clients: usize,
     is_refusing: bool,
+    holds_requests: bool,
     is_dropped: bool,
 }
 
@@ -102,6 +104,11 @@ impl FaultProxy {
         lock(&self.state).links.iter_mut().for_each(|link| link.is_silent = true);
     }
 
+    /// While on, reads nothing more from clients, as a busy server does.
+    pub fn hold_requests(&self, is_on: bool) {
+        lock(&self.state).holds_requests = is_on;
+    }
+
     /// Cuts the next connection whose client sends `marker`, before the server gets it.
     pub fn lose_request(&self, marker: &str) {
         lock(&self.state).trap = Some((marker.into(), Lose::Request));
@@ -131,6 +138,7 @@ impl FaultProxy {
 impl Drop for FaultProxy {
     fn drop(&mut self) {
         lock(&self.state).is_dropped = true;
+        self.hold_requests(false);
         self.cut();
         // Wakes the thread that accepts.
         TcpStream::connect(self.address).ok();
@@ -158,6 +166,9 @@ fn pump(
     to.set_nodelay(true).ok();
     let mut buffer = vec![0; 64 << 10];
     while let Ok(read @ 1..) = from.read(&mut buffer) {
+        while !to_client && lock(state).holds_requests {
+            thread::sleep(Duration::from_millis(5));
+        }
         let (pass, cut) = lock(state).judge(index, &buffer[..read], to_client);
         if to.write_all(&buffer[..pass]).is_err() || cut {
             break;

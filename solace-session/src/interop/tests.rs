@@ -52,6 +52,7 @@ fn constants_match() {
         ffi::CALLBACK_TAKE_MSG = solClient_rxMsgCallback_returnCode_SOLCLIENT_CALLBACK_TAKE_MSG,
         ffi::LOG_WARNING = solClient_log_level_SOLCLIENT_LOG_WARNING,
         ffi::FD_EVENT_READ = SOLCLIENT_FD_EVENT_READ,
+        ffi::FD_EVENT_WRITE = SOLCLIENT_FD_EVENT_WRITE,
         ffi::TOPIC_DESTINATION = solClient_destinationType_SOLCLIENT_TOPIC_DESTINATION,
         ffi::DELIVERY_MODE_DIRECT = SOLCLIENT_DELIVERY_MODE_DIRECT,
         ffi::DELIVERY_MODE_PERSISTENT = SOLCLIENT_DELIVERY_MODE_PERSISTENT,
@@ -129,7 +130,9 @@ fn layouts_match() {
     same!(ffi::LogInfo = solClient_log_callbackInfo { category = category, level = level, text = msg_p });
     same!(ffi::SessionEvent = solClient_session_eventCallbackInfo { event = sessionEvent, correlation = correlation_p });
     same!(ffi::FlowEvent = solClient_flow_eventCallbackInfo { event = flowEvent, info = info_p });
-    same!(ffi::ContextCallbacks = solClient_context_createFuncInfo {});
+    same!(ffi::ContextCallbacks = solClient_context_createFuncInfo {
+        watch = regFdInfo.regFdFunc_p, unwatch = regFdInfo.unregFdFunc_p, user = regFdInfo.user_p
+    });
     same!(ffi::Destination = solClient_destination { kind = destType, name = dest });
     same!(ffi::Field = solClient_field { kind = type_, length = length, value = value });
     same!(ffi::Callbacks<ffi::SessionEvent> = solClient_session_createFuncInfo {

@@ -1,0 +1,147 @@
+//! Watches the library's sockets for it, and runs its timers.
+//!
+//! The library could do both, but then it would not say which socket it writes to.
+
+use std::ffi::{c_int, c_void};
+use std::io::Read;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use crate::failure::Failure;
+use crate::ffi::{self, Api, Handle, ReturnCode};
+use crate::lock;
+
+/// The library counts time in ticks of this length.
+const TICK: Duration = Duration::from_millis(50);
+
+/// One event of one descriptor, which is open for as long as it is watched.
+#[derive(Clone, Copy)]
+struct Watch {
+    /// Tells it from a later watch on a descriptor that reuses the number.
+    serial: u64,
+    descriptor: c_int,
+    event: u32,
+    on_ready: ffi::OnReady,
+    user: usize,
+}
+
+type Watches = Mutex<Vec<Watch>>;
+
+pub(crate) struct Sockets {
+    watches: Arc<Watches>,
+    /// Becomes readable when another thread wants [`wait`](Self::wait) to return.
+    bell: Option<UnixStream>,
+    next_tick: Instant,
+}
+
+impl Sockets {
+    pub(crate) fn new(bell: UnixStream) -> Self {
+        Self { watches: Arc::default(), bell: Some(bell), next_tick: Instant::now() + TICK }
+    }
+
+    /// For the one context that this serves, and must outlive.
+    pub(crate) fn callbacks(&self) -> ffi::ContextCallbacks {
+        ffi::ContextCallbacks { watch, unwatch, user: Arc::as_ptr(&self.watches).cast_mut().cast() }
+    }
+
+    /// Waits for a socket, the bell or the next tick, and has the library do what is due.
+    ///
+    /// # Safety
+    /// `context` must be the live one that this serves, and be driven by this thread alone.
+    pub(crate) unsafe fn wait(&mut self, api: &Api, context: Handle) -> Result<(), Failure> {
+        for Watch { serial, descriptor, event, on_ready, user } in self.ready() {
+            // An earlier callback may have closed it.
+            if lock(&self.watches).iter().any(|watch| watch.serial == serial) {
+                let user = std::ptr::with_exposed_provenance_mut(user);
+                // SAFETY: this is the call that the library asked for.
+                unsafe { on_ready(context, descriptor, event, user) };
+            }
+        }
+        let now = Instant::now();
+        if now < self.next_tick {
+            return Ok(());
+        }
+        // Ticks that were missed are dropped: a broker is not silent while nobody listens.
+        self.next_tick = now.max(self.next_tick + TICK);
+        // SAFETY: the caller vouches for the context.
+        Failure::check(api, unsafe { (api.context_tick)(context) })
+    }
+
+    fn ready(&mut self) -> Vec<Watch> {
+        let watches = lock(&self.watches).clone();
+        let polled = watches.iter().map(|watch| {
+            let reads = watch.event == ffi::FD_EVENT_READ;
+            (watch.socket(), if reads { PollFlags::IN } else { PollFlags::OUT })
+        });
+        let polled = polled.chain(self.bell.as_ref().map(|bell| (bell.as_fd(), PollFlags::IN)));
+        let mut polled: Vec<_> = polled.map(|(fd, on)| PollFd::from_borrowed_fd(fd, on)).collect();
+        let patience = self.next_tick.saturating_duration_since(Instant::now());
+        // After a signal nothing is ready, and the caller comes again.
+        poll(&mut polled, Some(&Timespec::try_from(patience).unwrap_or_default())).ok();
+        let ready: Vec<_> = polled.iter().map(|polled| !polled.revents().is_empty()).collect();
+        if ready.get(watches.len()) == Some(&true) {
+            // A bell whose other end is closed would ring without pause.
+            self.bell.take_if(|bell| matches!(bell.read(&mut [0; 512]), Ok(0)));
+        }
+        watches.into_iter().zip(ready).filter_map(|(watch, ready)| ready.then_some(watch)).collect()
+    }
+
+    /// Runs `write`, and sends what the library writes meanwhile in full packets.
+    pub(crate) fn gather(&self, write: impl FnOnce()) {
+        self.cork(true);
+        write();
+        self.cork(false);
+    }
+
+    #[cfg(target_os = "linux")]
+    fn cork(&self, is_on: bool) {
+        for watch in lock(&self.watches).iter() {
+            // The library also has a pipe, which refuses this.
+            rustix::net::sockopt::set_tcp_cork(watch.socket(), is_on).ok();
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn cork(&self, _is_on: bool) {}
+}
+
+impl Watch {
+    fn socket(&self) -> BorrowedFd<'_> {
+        // SAFETY: the library closes a descriptor only inside a call from this thread, and ends its
+        // watches first.
+        unsafe { BorrowedFd::borrow_raw(self.descriptor) }
+    }
+}
+
+unsafe extern "C" fn watch(
+    watches: *mut c_void,
+    descriptor: c_int,
+    events: u32,
+    on_ready: ffi::OnReady,
+    user: *mut c_void,
+) -> ReturnCode {
+    static SERIALS: AtomicU64 = AtomicU64::new(0);
+    // SAFETY: the watches outlive the context.
+    let mut watches = lock(unsafe { &*watches.cast::<Watches>() });
+    watches.retain(|watch| watch.descriptor != descriptor || watch.event & events == 0);
+    for event in [ffi::FD_EVENT_READ, ffi::FD_EVENT_WRITE] {
+        if events & event != 0 {
+            let (serial, user) =
+                (SERIALS.fetch_add(1, Ordering::Relaxed), user.expose_provenance());
+            watches.push(Watch { serial, descriptor, event, on_ready, user });
+        }
+    }
+    ffi::OK
+}
+
+unsafe extern "C" fn unwatch(watches: *mut c_void, descriptor: c_int, events: u32) -> ReturnCode {
+    // SAFETY: the watches outlive the context.
+    let mut watches = lock(unsafe { &*watches.cast::<Watches>() });
+    watches.retain(|watch| watch.descriptor != descriptor || watch.event & events == 0);
+    ffi::OK
+}
