@@ -1,22 +1,39 @@
 //! Tables that earlier releases wrote must open whole.
 
-use connector_core::Sink;
+use connector_core::{Batch, Layout, Op, Sink};
 use lake_sink::Folder;
 
-use crate::tables::{commit, ids, in_memory, messages, position, queue_layout, sink};
+use crate::tables::{
+    by_id, commit, ids, in_memory, messages, numbered, position, prepared, queue_layout, sink,
+};
+
+async fn copy_of(fixture: &str) -> Folder {
+    let fixture = format!("{}/fixtures/{fixture}", env!("CARGO_MANIFEST_DIR"));
+    let (fixture, table) = (Folder::local(fixture).unwrap(), in_memory());
+    for (name, _) in fixture.list("").await.unwrap() {
+        table.write(&name, fixture.read(&name).await.unwrap().unwrap().into()).await.unwrap();
+    }
+    table
+}
 
 /// The fixture holds ids 0, 3 and 6; ids 10, 13 and so on below 60,000 are in its ledger's segment
 /// but were deleted from its rows.
 #[tokio::test]
 async fn a_version_1_table_resumes_with_its_position_and_ledger() {
-    let fixture = Folder::local(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/table-v1")).unwrap();
-    let table = in_memory();
-    for (name, _) in fixture.list("").await.unwrap() {
-        table.write(&name, fixture.read(&name).await.unwrap().unwrap().into()).await.unwrap();
-    }
+    let table = copy_of("table-v1").await;
     let mut sink = sink(&table);
     assert_eq!(sink.open().await.unwrap().position, Some(position(1)));
     sink.prepare(&queue_layout()).await.unwrap();
     commit(&mut sink, messages([3, 4, 13, 14])).await.unwrap();
     assert_eq!(ids(&table).await, [0, 3, 4, 6, 14]);
+}
+
+/// The fixture's one file holds ids 0 to 99, and its deletion vector marks 3 and 4.
+#[tokio::test]
+async fn a_table_with_a_deletion_vector_keeps_its_rows_deleted() {
+    let table = copy_of("deletion-vector-v1").await;
+    let layout = Layout::new(numbered([]).schema(), by_id());
+    let mut sink = prepared(sink(&table), &layout).await.unwrap();
+    commit(&mut sink, Batch::new(Op::Delete, numbered([5]))).await.unwrap();
+    assert_eq!(ids(&table).await, Vec::from_iter((0..3).chain(6..100)));
 }
