@@ -98,10 +98,7 @@ impl Draft {
 
     /// Deletes the files written so far.
     pub async fn discard(self) {
-        let Staging { io, done, .. } = self.files.staging;
-        for file in done {
-            file.discard(&io.folder).await;
-        }
+        self.files.staging.discard().await;
     }
 
     fn apply_pending(&mut self) -> Result<()> {

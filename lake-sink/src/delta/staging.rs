@@ -7,11 +7,12 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{filter_record_batch, take_record_batch};
 use connector_core::{Identity, Result};
+use futures::future::BoxFuture;
 
 use super::Shape;
 use super::partition::{self, Partition};
 use crate::data::{DataFile, FileWriter, pieces};
-use crate::io::Io;
+use crate::io::{Io, blocking};
 use crate::log::Add;
 
 /// With many partitions open at once, the largest file is ended early to stay under this.
@@ -52,11 +53,14 @@ pub(crate) struct Staging {
     pub shape: Arc<Shape>,
     pub done: Vec<Staged>,
     open: BTreeMap<Partition, (FileWriter, Vec<Names>)>,
+    /// The file that was ended last. It is made durable while the next one fills.
+    ending: Option<(BoxFuture<'static, Result<Staged>>, Vec<Names>)>,
 }
 
 impl Staging {
     pub fn new(io: &Io, shape: &Arc<Shape>) -> Self {
-        Self { io: io.clone(), shape: shape.clone(), done: Vec::new(), open: BTreeMap::new() }
+        let (io, shape) = (io.clone(), shape.clone());
+        Self { io, shape, done: Vec::new(), open: BTreeMap::new(), ending: None }
     }
 
     /// Adds `rows`, which have every column of the table, with one identity each or none.
@@ -97,7 +101,8 @@ impl Staging {
     /// Those of every row so far, in no order.
     pub fn names(&self) -> impl Iterator<Item = &Names> {
         let done = self.done.iter().flat_map(|file| &file.identities);
-        done.chain(self.open.values().flat_map(|(_, names)| names))
+        let ending = self.ending.iter().flat_map(|(_, names)| names);
+        done.chain(ending).chain(self.open.values().flat_map(|(_, names)| names))
     }
 
     /// Ends the open files, which puts every row so far into [`done`](Self::done).
@@ -105,7 +110,17 @@ impl Staging {
         while let Some(partition) = self.open.keys().next().cloned() {
             self.end_file(&partition)?;
         }
-        Ok(())
+        self.settle()
+    }
+
+    /// Deletes the files written so far.
+    pub async fn discard(mut self) {
+        if let Some((ending, _)) = self.ending.take() {
+            self.done.extend(ending.await);
+        }
+        for file in self.done {
+            file.discard(&self.io.folder).await;
+        }
     }
 
     fn write_to(
@@ -143,8 +158,17 @@ impl Staging {
     }
 
     fn end_file(&mut self, partition: &Partition) -> Result<()> {
+        self.settle()?;
         if let Some((partition, (file, identities))) = self.open.remove_entry(partition) {
-            self.done.push(Staged { identities, ..Staged::finish(file, partition)? });
+            self.ending =
+                Some((Box::pin(blocking(|| Staged::finish(file, partition))), identities));
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        if let Some((ending, identities)) = self.ending.take() {
+            self.done.push(Staged { identities, ..self.io.wait(ending)? });
         }
         Ok(())
     }
@@ -154,6 +178,6 @@ impl Shape {
     /// A name that no file has, in the folder of `partition`.
     pub fn new_file_name(&self, partition: &Partition) -> String {
         let folders = partition::folders(partition, &self.metadata.partition_columns);
-        format!("{folders}part-{}.snappy.parquet", uuid::Uuid::new_v4())
+        format!("{folders}part-{}.zstd.parquet", uuid::Uuid::new_v4())
     }
 }
