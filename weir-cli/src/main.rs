@@ -5,6 +5,7 @@ mod commands;
 mod failpoints;
 mod failure;
 mod file;
+mod heap;
 #[cfg(test)]
 mod manual_tests;
 mod output;
@@ -12,17 +13,11 @@ mod signals;
 mod wiring;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use connector_core::Error;
 
 use failure::Outcome;
-
-/// Buffers of some MiB pass between threads. The system's allocator keeps freed ones in each thread's
-/// arena, so memory would creep up with the length of a run.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Moves Solace events and database rows into Delta tables and Spark, exactly once.
 #[derive(Parser)]
@@ -99,14 +94,13 @@ async fn dispatch(command: Command) -> Outcome {
 }
 
 fn main() -> ExitCode {
+    heap::share_between_threads();
     let arguments =
         Arguments::try_parse().unwrap_or_else(|error| failure::without_urls(error).exit());
     output::start(arguments.verbose, arguments.json);
     #[cfg(feature = "failpoints")]
     failpoints::arm();
-    // Each thread that stays keeps some memory, and a pool takes its idle threads in turn.
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let outcome = match runtime.enable_all().thread_keep_alive(Duration::from_millis(50)).build() {
+    let outcome = match tokio::runtime::Runtime::new() {
         Ok(runtime) => {
             let outcome = runtime.block_on(dispatch(arguments.command));
             // A call that was cancelled, such as a name lookup, may still hold a thread.

@@ -20,8 +20,6 @@ pub async fn run(
     arguments: &Arguments,
     shutdown: CancellationToken,
 ) -> Outcome {
-    // Freed buffers go back to the system at once, so the peak does not grow with a backlog.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     let QueuePlan { source, destination } = plan;
     let name = &destination.pipeline;
     let source = SolaceSource::new(source).with_end(if arguments.once {
