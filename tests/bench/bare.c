@@ -1,6 +1,7 @@
 /* The least that a program can do with Solace's C library, as a ceiling for Weir.
  *
  *     bare receive HOST QUEUE COUNT         reads each payload's first byte, and acks it
+ *     bare hold HOST QUEUE COUNT            the same, but acks 5,000 at a time, as after a commit
  *     bare publish HOST TOPIC COUNT BYTES   publishes persistent messages, and waits for their acks
  */
 #include <semaphore.h>
@@ -35,11 +36,12 @@ int solClient_msg_setBinaryAttachmentPtr(void *, void *, uint32_t);
 int solClient_msg_setDestination(void *, struct destination *, size_t);
 int solClient_msg_setDeliveryMode(void *, uint32_t);
 
-enum { LOG_ERROR = 3, ACKNOWLEDGEMENT = 6, PERSISTENT = 0x10 };
+enum { LOG_ERROR = 3, ACKNOWLEDGEMENT = 6, PERSISTENT = 0x10, BATCH = 5000 };
 
 #define MUST(call) do { if (call) { fputs(#call " failed\n", stderr); exit(1); } } while (0)
 
-static long left;
+static long left, held, batch = 1;
+static uint64_t ids[BATCH];
 static sem_t done;
 static volatile char seen;
 
@@ -56,11 +58,13 @@ static void on_flow_event(void *flow, struct event *event, void *user) {}
 static unsigned on_message(void *flow, void *message, void *user) {
   void *payload;
   uint32_t bytes;
-  uint64_t id;
   MUST(solClient_msg_getBinaryAttachmentPtr(message, &payload, &bytes));
   seen = *(char *)payload;
-  MUST(solClient_msg_getMsgId(message, &id));
-  MUST(solClient_flow_sendAck(flow, id));
+  MUST(solClient_msg_getMsgId(message, &ids[held++]));
+  if (held == batch || left == 1) {
+    for (long at = 0; at < held; at++) MUST(solClient_flow_sendAck(flow, ids[at]));
+    held = 0;
+  }
   count();
   return 0;
 }
@@ -79,7 +83,8 @@ int main(int argc, char **argv) {
   MUST(solClient_session_create(login, context, &session, &on_session, sizeof on_session));
   MUST(solClient_session_connect(session));
 
-  if (strcmp(argv[1], "receive") == 0) {
+  if (strcmp(argv[1], "publish") != 0) {
+    if (strcmp(argv[1], "hold") == 0) batch = BATCH;
     const char *bind[] = {"FLOW_BIND_ENTITY_ID", "2", "FLOW_BIND_NAME", argv[3], "FLOW_ACKMODE", "2", NULL};
     struct callbacks on_flow = {.on_event = on_flow_event, .on_message = on_message};
     void *flow;

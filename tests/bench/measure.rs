@@ -32,6 +32,8 @@ impl Measured {
             .arg(command.get_program())
             .args(command.get_args());
         timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        // Or a program that syncs would wait for what the one before it left unwritten.
+        assert!(Command::new("sync").status().unwrap().success());
         Self { started: Instant::now(), running: Running::start(&mut timed), report }
     }
 

@@ -16,11 +16,7 @@ pub const QUEUE: &str = "orders";
 const DEFAULT_LIMIT: u32 = 10_000;
 
 pub fn broker() -> Broker {
-    broker_with(DEFAULT_LIMIT)
-}
-
-fn broker_with(unacked_limit: u32) -> Broker {
-    let queue = Queue::new(QUEUE).subscribe("shop/>").max_unacked(unacked_limit);
+    let queue = Queue::new(QUEUE).subscribe("shop/>").max_unacked(DEFAULT_LIMIT);
     Broker::builder().queue(queue).start().unwrap()
 }
 
@@ -52,19 +48,18 @@ pub fn bare(folder: &Path) -> Command {
     command
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Consumer {
     Weir,
-    /// On a queue whose limit of unacknowledged messages is raised to a million.
-    WeirUnlimited,
     Bare,
+    /// The bare loop, acknowledging a batch at a time.
+    BareHolding,
     Python,
 }
 
 /// Fills a queue and has `consumer` drain it. The time runs from the bind to the last ack.
 fn drain(consumer: Consumer, messages: usize, bytes: usize) -> Cost {
-    let limit = if consumer == Consumer::WeirUnlimited { 1_000_000 } else { DEFAULT_LIMIT };
-    let broker = broker_with(limit);
+    let broker = broker();
     let (folder, mut orders) = (tempfile::tempdir().unwrap(), Orders::new());
     // Past 2 GiB of bodies, messages share them; repeats lie too far apart to help compression.
     let distinct: Vec<_> =
@@ -75,13 +70,14 @@ fn drain(consumer: Consumer, messages: usize, bytes: usize) -> Cost {
     drop(distinct);
     let (table, count) = (folder.path().join("table"), messages.to_string());
     let mut command = match consumer {
-        Consumer::Weir | Consumer::WeirUnlimited => weir_run(&broker, folder.path(), ""),
-        Consumer::Bare => bare(folder.path()),
+        Consumer::Weir => weir_run(&broker, folder.path(), ""),
+        Consumer::Bare | Consumer::BareHolding => bare(folder.path()),
         Consumer::Python => python("solace_to_delta.py"),
     };
     match consumer {
-        Consumer::Weir | Consumer::WeirUnlimited => command.arg("--once"),
+        Consumer::Weir => command.arg("--once"),
         Consumer::Bare => command.args(["receive", &broker.url(), QUEUE, &count]),
+        Consumer::BareHolding => command.args(["hold", &broker.url(), QUEUE, &count]),
         Consumer::Python => command.args([&broker.url(), QUEUE, &count]).arg(&table),
     };
     let mut process = Measured::start(&command);
@@ -93,7 +89,7 @@ fn drain(consumer: Consumer, messages: usize, bytes: usize) -> Cost {
     let seconds = started.elapsed().as_secs_f64();
     let (cost, _) = process.wait();
     broker.wait_until(QUEUE, |queue| queue.depth == 0);
-    if consumer != Consumer::Bare {
+    if matches!(consumer, Consumer::Weir | Consumer::Python) {
         let stored =
             &delta_read(table, r#"select count(*) as n, count(distinct "Id") as ids from t"#)[0];
         assert_eq!((&stored["n"], &stored["ids"]), (&messages.into(), &messages.into()));
@@ -111,16 +107,16 @@ pub fn rates() {
     const FOR_PYTHON: usize = 50_000;
     for (bytes, messages) in [(100, 2_000_000), (1024, 1_000_000), (3072, 500_000)] {
         println!("Queue to Delta, {messages} messages of {bytes} bytes");
-        let [mut weir, mut unlimited, mut bare, mut python] = [(); 4].map(|()| Vec::new());
+        let [mut weir, mut bare, mut holding, mut python] = [(); 4].map(|()| Vec::new());
         for _ in 0..RUNS {
             weir.push(drain(Consumer::Weir, messages, bytes));
-            unlimited.push(drain(Consumer::WeirUnlimited, messages, bytes));
             bare.push(drain(Consumer::Bare, messages, bytes));
+            holding.push(drain(Consumer::BareHolding, messages, bytes));
             python.push(drain(Consumer::Python, FOR_PYTHON, bytes));
         }
         print_rate("weir", messages, &weir);
-        print_rate("weir, limit raised", messages, &unlimited);
         print_rate("bare receive and ack", messages, &bare);
+        print_rate("bare, acks in batches", messages, &holding);
         print_rate("Python + delta-rs", FOR_PYTHON, &python);
         let scale = messages as f64 / FOR_PYTHON as f64;
         let over_python = Spread::of(
@@ -130,8 +126,8 @@ pub fn rates() {
             "  weir's rate: {} of the bare loop's, {over_python:.1} times Python's",
             Spread::ratio(&bare, &weir, |cost| cost.seconds)
         );
-        let raised = Spread::ratio(&bare, &unlimited, |cost| cost.seconds);
-        println!("  with the limit raised: {raised} of the bare loop's");
+        let over_holding = Spread::ratio(&holding, &weir, |cost| cost.seconds);
+        println!("  and {over_holding} times that of the bare loop with acks in batches");
     }
 }
 
