@@ -1,4 +1,4 @@
-//! Gathers one commit: the files to add and the files to remove. Everything here blocks.
+//! Gathers one commit: the files to add and the files to remove. All but `discard` blocks.
 
 use std::sync::Arc;
 

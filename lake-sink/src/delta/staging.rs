@@ -1,4 +1,4 @@
-//! Writes the files of a commit that is not yet published. Everything here blocks.
+//! Writes the files of a commit that is not yet published. All but `discard` blocks.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;

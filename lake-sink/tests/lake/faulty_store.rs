@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
-    ObjectStore, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    ObjectStore, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,11 +22,11 @@ pub enum Fault {
     DieAfter,
 }
 
-type Plan = Box<dyn FnMut(&Path) -> Option<Fault> + Send>;
+type Plan = Arc<Mutex<dyn FnMut(&Path) -> Option<Fault> + Send>>;
 
 pub struct FaultyStore {
     inner: Arc<dyn ObjectStore>,
-    plan: Mutex<Plan>,
+    plan: Plan,
     /// Once the process is dead, nothing that it left running reaches the store.
     pub dead: CancellationToken,
 }
@@ -38,7 +38,7 @@ impl FaultyStore {
     ) -> Arc<Self> {
         Arc::new(Self {
             inner: inner.clone(),
-            plan: Mutex::new(Box::new(plan)),
+            plan: Arc::new(Mutex::new(plan)),
             dead: CancellationToken::new(),
         })
     }
@@ -79,7 +79,8 @@ impl ObjectStore for FaultyStore {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        self.inner.put_multipart_opts(path, options).await
+        let inner = self.inner.put_multipart_opts(path, options).await?;
+        Ok(Box::new(FaultyUpload { inner, path: path.clone(), plan: self.plan.clone() }))
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
@@ -114,6 +115,45 @@ impl ObjectStore for FaultyStore {
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
         self.inner.copy_opts(from, to, options).await
+    }
+}
+
+/// Each of its requests fails unheard, whichever fault the plan has for it.
+struct FaultyUpload {
+    inner: Box<dyn MultipartUpload>,
+    path: Path,
+    plan: Plan,
+}
+
+impl FaultyUpload {
+    fn admit(&self) -> Result<()> {
+        let fault = self.plan.lock().unwrap()(&self.path);
+        fault.map_or(Ok(()), |_| Err(failure(io::ErrorKind::TimedOut)))
+    }
+}
+
+#[async_trait]
+impl MultipartUpload for FaultyUpload {
+    fn put_part(&mut self, part: PutPayload) -> UploadPart {
+        match self.admit() {
+            Ok(()) => self.inner.put_part(part),
+            refused => Box::pin(async { refused }),
+        }
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        self.admit()?;
+        self.inner.complete().await
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        self.inner.abort().await
+    }
+}
+
+impl fmt::Debug for FaultyUpload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(f)
     }
 }
 

@@ -6,6 +6,7 @@ mod conformance;
 mod crashes;
 mod evolution;
 mod faulty_store;
+mod full_files;
 mod keyed_model;
 mod refusals;
 mod stored_formats;

@@ -28,14 +28,21 @@ impl Run {
     fn new(folders: &[&str]) -> Self {
         // Ids that lie far apart fill a segment of the ledger.
         let broker = Broker::builder().max_id_gap(1 << 30).queue(Queue::new(QUEUE).subscribe(">"));
-        let pipeline = Pipeline::on(broker, ", batchSize: 250");
+        let pipeline = Pipeline::on(broker, ", batchSize: 250, includeHeaders: true");
         pipeline.edit("delta: {", "delta: {partition_by: [PartitionKey], ");
         let root = pipeline.folder.path().canonicalize().unwrap();
         for folder in folders {
             std::fs::create_dir_all(root.join("lake/orders").join(folder)).unwrap();
         }
         let publish = |number: usize| {
-            let message = Message::text(number.to_string()).partition_key(["a", "b"][number % 2]);
+            let mut message = Message::text(number.to_string());
+            if number == MESSAGES / 2 {
+                // This makes a file large enough to be written in parts.
+                let mut noise = vec![0; 6 << 20];
+                fastrand::Rng::with_seed(1).fill(&mut noise);
+                message = message.property("noise", solace_testkit::Value::Bytes(noise));
+            }
+            let message = message.partition_key(["a", "b"][number % 2]);
             pipeline.broker.publish(TOPIC, &message).message_id()
         };
         let (ids, output) = ((0..MESSAGES).map(publish).collect(), root.join("trace"));
@@ -131,6 +138,8 @@ fn all_that_a_commit_needs_is_synced_before_its_log_entry_and_that_before_its_ac
     let run = Run::new(&[]);
     run.check(&run.trace).unwrap();
     run.pipeline.assert_stored_once(MESSAGES as u64);
+    let files = run.root.join("lake/orders/PartitionKey=a").read_dir().unwrap().flatten();
+    assert!(files.map(|file| file.metadata().unwrap().len()).max() > Some(6 << 20));
 
     // The check notices each kind of sync going missing.
     let files = ["/part-", ".ids", "_weir/orders/", "_delta_log/"];
