@@ -1,4 +1,4 @@
-"""Prints the messages in a folder of Parquet files as JSON lines, read with pyarrow."""
+"""Prints the messages or table rows in a folder of Parquet files as JSON lines, by pyarrow."""
 
 import json
 import sys
@@ -6,11 +6,15 @@ import sys
 import pyarrow.dataset
 
 for row in pyarrow.dataset.dataset(sys.argv[1]).to_table().to_pylist():
-    message = {
-        "id": row["Id"],
-        "payload": row["Payload"].decode(),
-        "topic": row["Topic"],
-        "key": row["PartitionKey"],
-        "millis": round(row["TimeStamp"].timestamp() * 1000),
-    }
-    print(json.dumps(message))
+    if "Payload" in row:
+        line = {
+            "id": row["Id"],
+            "payload": row["Payload"].decode(),
+            "topic": row["Topic"],
+            "key": row["PartitionKey"],
+            "millis": round(row["TimeStamp"].timestamp() * 1000),
+        }
+    else:
+        line = {name: row[name] for name in ("id", "version", "note")}
+        line["cents"] = round(row["amount"] * 100)
+    print(json.dumps(line))

@@ -62,8 +62,10 @@ impl Kind {
             (Table(Sqlite, Scd1), Delta),
             (Table(Sqlite, Scd2), DeltaOnS3),
             (Table(Sqlite, AppendOnly), Delta),
+            (Table(Sqlite, AppendOnly), Parquet),
             (Table(Sqlite, Snapshot), Delta),
             (Queue { consumers: 1 }, Spark),
+            (Table(Postgres, Scd1), Spark),
             (Table(Postgres, Scd2), Spark),
         ]
         .into_iter()

@@ -95,11 +95,13 @@ fn read_topic(broker: &Broker) -> Vec<Value> {
 }
 
 /// What `reader` prints, as a consumer of an at-least-once sink has it after dropping repeats by
-/// `id`. A repeat that differs from the first in any way is kept, and so is found.
+/// `id` and `version`. A repeat that differs from the first in any way is kept, and so is found.
 fn without_repeats(reader: &mut Command) -> Vec<Value> {
     let mut first = BTreeMap::new();
     let ran = Ran::of(reader).succeeded();
     let rows = ran.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    rows.filter(|row| first.insert(row["id"].to_string(), row.clone()).as_ref() != Some(row))
-        .collect()
+    rows.filter(|row| {
+        first.insert(format!("{} {}", row["id"], row["version"]), row.clone()).as_ref() != Some(row)
+    })
+    .collect()
 }
