@@ -7,12 +7,11 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use connector_core::{Batch, Identity, Layout, Mode, Op, Position, Sink};
 use lake_sink::{DeltaSink, DeltaTable, Folder};
 
-use crate::measure::{RUNS, Spread};
+use crate::measure::{Measured, RUNS, Spread, child, print_growth};
 
 const ROWS: i64 = 100;
-const MARKS: [usize; 3] = [100, 2_000, 20_000];
-/// One commit's time is mostly the disk's mood, so each figure is the mean of the commits round it,
-/// which take in a checkpoint and several compactions.
+/// One commit's time is mostly the disk's mood, so a run gives the mean of its last commits, which
+/// take in a checkpoint and several compactions.
 const WINDOW: usize = 100;
 
 fn batch(commit: i64) -> Batch {
@@ -23,7 +22,7 @@ fn batch(commit: i64) -> Batch {
 }
 
 /// The milliseconds of each commit.
-async fn one_run() -> Vec<f64> {
+async fn times(commits: i64) -> Vec<f64> {
     let lake = tempfile::tempdir().unwrap();
     let folder = Folder::local(lake.path()).unwrap();
     let mut layout = Layout::new(batch(0).rows.schema(), Mode::Append);
@@ -31,7 +30,7 @@ async fn one_run() -> Vec<f64> {
     let mut sink = DeltaSink::new(folder.clone(), "bench");
     sink.open().await.unwrap();
     sink.prepare(&layout).await.unwrap();
-    let (mut times, commits) = (Vec::new(), (MARKS[2] + WINDOW / 2) as i64);
+    let mut times = Vec::new();
     for commit in 0..commits {
         let started = Instant::now();
         sink.write(batch(commit)).await.unwrap();
@@ -41,21 +40,25 @@ async fn one_run() -> Vec<f64> {
     sink.close().await.unwrap();
     let table = DeltaTable::open(folder).await.unwrap();
     assert_eq!(table.rows(), Some((commits * ROWS) as u64));
-    println!("  {commits} commits leave {} live files", table.files());
     times
+}
+
+/// What each measured process does.
+pub fn make(commits: i64) {
+    let times = tokio::runtime::Runtime::new().unwrap().block_on(times(commits));
+    print!("{}", times.iter().rev().take(WINDOW).sum::<f64>() / WINDOW as f64);
 }
 
 pub fn run() {
     println!("Synced commits of {ROWS} rows to a Delta table");
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let runs: Vec<_> = (0..RUNS).map(|_| runtime.block_on(one_run())).collect();
-    let around = |times: &[f64], mark: usize| {
-        times[mark - WINDOW / 2..][..WINDOW].iter().sum::<f64>() / WINDOW as f64
-    };
-    for mark in MARKS {
-        let cost = Spread::of(runs.iter().map(|times| around(times, mark)));
-        let ratio =
-            Spread::of(runs.iter().map(|times| around(times, mark) / around(times, MARKS[0])));
-        println!("  commit {mark:>6}: {cost} ms, {ratio} times commit {}", MARKS[0]);
-    }
+    let [_, few, many] = ["150", "2050", "20050"].map(|commits| {
+        let one = |_| {
+            let (cost, ran) = Measured::start(child("commits-once").arg(commits)).wait();
+            (cost, ran.stdout.parse::<f64>().unwrap())
+        };
+        let (costs, last): (Vec<_>, Vec<_>) = (0..RUNS).map(one).unzip();
+        println!("  the last {WINDOW} of {commits}: {} ms each", Spread::of(last));
+        costs
+    });
+    print_growth("Whole runs", ["2,050 commits", "20,050 commits"], [&few, &many]);
 }

@@ -1,19 +1,20 @@
 //! A table of orders from PostgreSQL or MariaDB into a Delta table: its load, a merge and an idle run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use serde_json::Value;
 use tempfile::TempDir;
 use tests::{Database, Dbms, delta_read, python, weir};
 use xtask::database_server::{DatabaseServer, Engine};
 
-use crate::measure::{Cost, Measured, RUNS, Spread, print_costs};
+use crate::measure::{Cost, Measured, RUNS, Spread, print_costs, print_growth};
 
 const ROWS: u64 = 2_000_000;
 
 struct Shop {
+    /// The SQL for `updated_at` as digits, to the microsecond.
+    time: &'static str,
     database: Database,
     _server: DatabaseServer,
 }
@@ -35,7 +36,8 @@ impl Shop {
              FROM generate_series(1::bigint, {rows}) n;
              CREATE INDEX ON orders (updated_at)"
         ));
-        let mut shop = Self { database, _server: server };
+        let time = "to_char(updated_at, 'YYYYMMDDHH24MISSUS')";
+        let mut shop = Self { time, database, _server: server };
         shop.settle();
         shop
     }
@@ -53,7 +55,17 @@ impl Shop {
                date '2020-01-01' + INTERVAL seq % 1500 DAY, timestamp '2024-01-01 00:00:00' + INTERVAL seq SECOND FROM seq_1_to_{rows};
              ANALYZE TABLE orders"
         ));
-        Self { database, _server: server }
+        Self { time: "date_format(updated_at, '%Y%m%d%H%i%s%f')", database, _server: server }
+    }
+
+    /// Each Delta table of `tables` must hold what the orders do now.
+    fn check(&mut self, tables: impl IntoIterator<Item = PathBuf>) {
+        let expected = self.database.run(&digest("orders", self.time)).remove(0);
+        for table in tables {
+            let found =
+                &delta_read(&table, &digest("t", "to_char(updated_at, '%Y%m%d%H%M%S%6f')"))[0];
+            assert_eq!(format!("{} {}", found["n"], found["hash"]), expected, "{table:?}");
+        }
     }
 
     fn settle(&mut self) {
@@ -99,10 +111,17 @@ fn cost(command: &Command) -> Cost {
     Measured::start(command).wait().0
 }
 
-fn digest(folder: &Path) -> Vec<Value> {
-    let sums = "count(*), count(distinct id), sum(customer_id), cast(sum(amount) as varchar), max(note), sum(ascii(note) + length(status)), \
-        sum(cast(is_gift as int)), max(order_date), sum(cast(extract(microsecond from updated_at) as bigint))";
-    delta_read(folder.join("lake/orders"), &format!("select {sums} from t"))
+/// A query for the count of the orders in `table`, and a sum of hashes of whole rows.
+fn digest(table: &str, time: &str) -> String {
+    let row =
+        format!("id, customer_id, amount, status, note, cast(is_gift as int), order_date, {time}");
+    format!(
+        "select count(*) as n, sum(ascii(md5(concat_ws(' ', {row}))) * (id % 1009 + 1)) as hash from {table}"
+    )
+}
+
+fn table_in(folder: &TempDir) -> PathBuf {
+    folder.path().join("lake/orders")
 }
 
 fn compare(work: &str, weir: &[Cost], duckdb: &[Cost]) {
@@ -117,15 +136,15 @@ fn compare(work: &str, weir: &[Cost], duckdb: &[Cost]) {
 }
 
 /// Has each of Weir, DuckDB and Weir with deletion vectors bring its own tables up to date, in turn.
-fn each_updates(shop: &Shop, phase: &str, folders: &[[TempDir; 3]]) -> [Vec<Cost>; 3] {
+fn each_updates(shop: &mut Shop, phase: &str, folders: &[[TempDir; 3]]) -> [Vec<Cost>; 3] {
     let [mut weir, mut duckdb, mut with_vectors] = [(); 3].map(|()| Vec::new());
     for folders in folders {
         let [own, peers, marked] = folders.each_ref().map(TempDir::path);
         weir.push(cost(&shop.weir(own, ORDERS)));
         duckdb.push(shop.peer("duckdb", phase, peers));
         with_vectors.push(cost(&shop.weir_into(marked, ORDERS, VECTORS)));
-        assert_eq!([digest(own), digest(marked)], [digest(peers), digest(peers)]);
     }
+    shop.check(folders.iter().flatten().map(table_in));
     [weir, duckdb, with_vectors]
 }
 
@@ -133,33 +152,31 @@ pub fn beside_duckdb() {
     let mut shop = Shop::postgres(ROWS);
     let folders: Vec<_> =
         (0..RUNS).map(|_| [(); 3].map(|()| tempfile::tempdir().unwrap())).collect();
-    let [weir, duckdb, _] = each_updates(&shop, "load", &folders);
+    let [weir, duckdb, _] = each_updates(&mut shop, "load", &folders);
     compare("First load of 2,000,000 PostgreSQL rows", &weir, &duckdb);
     let dlt = |_| {
         let folder = tempfile::tempdir().unwrap();
         let cost = shop.peer("dlt", "load", folder.path());
-        assert_eq!(digest(folder.path()), digest(folders[0][0].path()));
+        shop.check([table_in(&folder)]);
         cost
     };
     print_costs("dlt", &(0..RUNS).map(dlt).collect::<Vec<_>>());
 
     shop.change("id % 100 = 0");
-    let [weir, duckdb, with_vectors] = each_updates(&shop, "merge", &folders);
+    let [weir, duckdb, with_vectors] = each_updates(&mut shop, "merge", &folders);
+    let mut marked = table_in(&folders[0][2]).read_dir().unwrap().flatten();
+    assert!(marked.any(|file| file.file_name().to_string_lossy().starts_with("deletion_vector")));
     compare("Merge of a 1% change spread over every file", &weir, &duckdb);
     compare("The same, with deletion vectors", &with_vectors, &duckdb);
     idle(&shop, folders[0][0].path());
     drop(shop);
 
     println!("First load of 2,000,000 MariaDB rows");
-    let shop = Shop::mariadb(ROWS);
+    let mut shop = Shop::mariadb(ROWS);
     let load = |_| {
         let folder = tempfile::tempdir().unwrap();
         let cost = cost(&shop.weir(folder.path(), ORDERS));
-        assert_eq!(
-            delta_read(folder.path().join("lake/orders"), "select count(distinct id) as n from t")
-                [0]["n"],
-            ROWS
-        );
+        shop.check([table_in(&folder)]);
         cost
     };
     print_costs("weir", &(0..RUNS).map(load).collect::<Vec<_>>());
@@ -191,44 +208,46 @@ fn idle(shop: &Shop, folder: &Path) {
 }
 
 pub fn growth() {
-    for rows in [ROWS, 10 * ROWS] {
-        let mut shop = Shop::postgres(rows);
-        let folders: Vec<_> = (0..RUNS).map(|_| tempfile::tempdir().unwrap()).collect();
-        let runs = |shop: &Shop, settings: &str| {
-            folders
-                .iter()
-                .map(|folder| cost(&shop.weir(folder.path(), settings)))
-                .collect::<Vec<_>>()
-        };
-        println!("{rows} PostgreSQL rows");
-        print_costs("first load", &runs(&shop, ORDERS));
-        shop.change("id % 100 = 0");
-        print_costs("1% merge and sweep", &runs(&shop, ORDERS));
-        shop.change(&format!("id > {rows} - 20000"));
-        print_costs(
-            "20,000 recent keys",
-            &runs(&shop, "source_table: orders, sweep_interval: 1day"),
-        );
-        let changed = delta_read(
-            folders[0].path().join("lake/orders"),
-            "select count(*) as n from t where status = 'changed'",
-        );
-        assert_eq!(changed[0]["n"], rows / 100 + 20_000 - 200);
+    let [small, large] = [ROWS, 10 * ROWS].map(load_and_merges);
+    let works = ["First load", "Merge of 1%, with a sweep", "Merge of 20,000 recent keys"];
+    for (work, (small, large)) in works.into_iter().zip(small.iter().zip(&large)) {
+        print_growth(work, ["2,000,000 rows", "20,000,000 rows"], [small, large]);
     }
+
     let mut shop = Shop::postgres(10_000);
     for table in 0..200 {
         shop.database.run(&format!(
             "CREATE TABLE t{table} (LIKE orders INCLUDING ALL); INSERT INTO t{table} TABLE orders"
         ));
     }
-    println!("Tables of 10,000 rows");
-    for count in [20, 200] {
+    let [few, many] = [20, 200].map(|count| {
         let tables: Vec<_> =
             (0..count).map(|table| format!("{{source_table: t{table}}}")).collect();
-        let load = |_| {
+        let load = |run| {
             let folder = tempfile::tempdir().unwrap();
-            cost(&shop.weir(folder.path(), &format!("tables: [{}]", tables.join(", "))))
+            let cost = cost(&shop.weir(folder.path(), &format!("tables: [{}]", tables.join(", "))));
+            // Each run checks another tenth of the tables.
+            shop.check(
+                (run..count).step_by(10).map(|at| folder.path().join(format!("lake/t{at}"))),
+            );
+            cost
         };
-        print_costs(&format!("first load of {count}"), &(0..RUNS).map(load).collect::<Vec<_>>());
-    }
+        (0..RUNS).map(load).collect::<Vec<_>>()
+    });
+    print_growth("First load of tables of 10,000 rows", ["20 tables", "200 tables"], [&few, &many]);
+}
+
+fn load_and_merges(rows: u64) -> [Vec<Cost>; 3] {
+    let mut shop = Shop::postgres(rows);
+    let folders: Vec<_> = (0..RUNS).map(|_| tempfile::tempdir().unwrap()).collect();
+    let runs = |shop: &Shop, settings: &str| {
+        folders.iter().map(|folder| cost(&shop.weir(folder.path(), settings))).collect()
+    };
+    let load = runs(&shop, ORDERS);
+    shop.change("id % 100 = 0");
+    let spread = runs(&shop, ORDERS);
+    shop.change(&format!("id > {rows} - 20000"));
+    let recent = runs(&shop, "source_table: orders, sweep_interval: 1day");
+    shop.check(folders.iter().map(table_in));
+    [load, spread, recent]
 }

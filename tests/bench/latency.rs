@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use solace_testkit::Message;
 use tests::Running;
 
-use crate::measure::Spread;
+use crate::measure::{RUNS, Spread};
 use crate::payloads::Orders;
 use crate::queue::{QUEUE, broker, weir_run};
 
@@ -69,11 +69,9 @@ pub fn run() {
     for (name, options) in
         [("default", ""), ("receiveWaitTimeout 50", ", queue.receiveWaitTimeout: 50")]
     {
-        let delays = delays(options);
-        println!(
-            "  {name:<22} median {:.0} ms, 99th percentile {:.0} ms",
-            delays.percentile(50),
-            delays.percentile(99)
-        );
+        let runs: Vec<_> = (0..RUNS).map(|_| delays(options)).collect();
+        let [median, slow] =
+            [50, 99].map(|percent| Spread::of(runs.iter().map(|run| run.percentile(percent))));
+        println!("  {name:<22} median {median:.0} ms, 99th percentile {slow:.0} ms");
     }
 }

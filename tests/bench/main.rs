@@ -11,16 +11,19 @@ mod queue;
 mod spark_connector;
 
 fn main() {
-    match std::env::args().nth(1).as_deref() {
-        Some("commits") => commits::run(),
-        Some("queue") => queue::rates(),
-        Some("backlog") => queue::backlogs(),
-        Some("backlog-growth") => queue::large_backlogs(),
-        Some("latency") => latency::run(),
-        Some("publish") => publish::run(),
-        Some("database") => database::beside_duckdb(),
-        Some("database-growth") => database::growth(),
-        Some("spark-connector") => spark_connector::run(),
-        other => panic!("no benchmark is called {other:?}: run `cargo xtask bench`"),
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["commits"] => commits::run(),
+        ["queue"] => queue::rates(),
+        ["backlog"] => queue::backlogs(),
+        ["backlog-growth"] => queue::large_backlogs(),
+        ["latency"] => latency::run(),
+        ["publish"] => publish::run(),
+        ["database"] => database::beside_duckdb(),
+        ["database-growth"] => database::growth(),
+        ["spark-connector"] => spark_connector::run(),
+        ["commits-once", commits] => commits::make(commits.parse().unwrap()),
+        ["publish-once", url, bytes] => publish::send(url, bytes.parse().unwrap()),
+        _ => panic!("no benchmark is called {arguments:?}: run `cargo xtask bench`"),
     }
 }

@@ -82,3 +82,26 @@ pub fn print_costs(name: &str, costs: &[Cost]) {
         (of(|cost| cost.seconds), of(|cost| cost.cpu_seconds), of(|cost| cost.peak_mib));
     println!("  {name:<22} {seconds} s, CPU {cpu} s, peak {peak:.0} MiB");
 }
+
+/// Prints the costs of `work` at two `sizes`, and those of the second over those of the first.
+pub fn print_growth(work: &str, sizes: [&str; 2], [small, large]: [&[Cost]; 2]) {
+    println!("{work}");
+    print_costs(sizes[0], small);
+    print_costs(sizes[1], large);
+    let time = Spread::ratio(large, small, |cost| cost.seconds);
+    let memory = Spread::ratio(large, small, |cost| cost.peak_mib);
+    println!("  {time} times the time, {memory} times the memory");
+}
+
+pub fn print_rate(name: &str, messages: usize, costs: &[Cost]) {
+    let rate = Spread::of(costs.iter().map(|cost| messages as f64 / cost.seconds));
+    let cpu = Spread::of(costs.iter().map(|cost| cost.cpu_seconds * 1e6 / messages as f64));
+    println!("  {name:<22} {rate:.0} messages/s, CPU {cpu} µs each");
+}
+
+/// This program, for work that must be measured apart from the broker double or from other runs.
+pub fn child(work: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.arg(work);
+    command
+}

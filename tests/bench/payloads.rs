@@ -1,5 +1,5 @@
-//! Orders as JSON: fixed keys, a small vocabulary, and random numbers and ids. Snappy about halves
-//! them, as it does real events.
+//! Orders as JSON: fixed keys, a small vocabulary, and random numbers and ids, so that they
+//! compress about as real events do.
 
 use std::fmt::Write;
 

@@ -1,15 +1,13 @@
 //! The Solace sink, beside a bare loop that publishes with the same library.
 
+use std::process::Command;
 use std::sync::Arc;
-use std::time::Instant;
 
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
 use connector_core::{Batch, Layout, Mode, Op, Options, Position, Sink};
 use solace_sink::SolaceSink;
-use solace_testkit::Broker;
-use tests::Ran;
 
-use crate::measure::{RUNS, Spread};
+use crate::measure::{Cost, Measured, RUNS, Spread, child, print_rate};
 use crate::payloads::Orders;
 use crate::queue::{QUEUE, bare, broker};
 
@@ -17,9 +15,9 @@ const MESSAGES: usize = 500_000;
 const COMMIT_ROWS: usize = 5_000;
 const TOPIC: &str = "shop/orders/new";
 
-async fn with_sink(url: String, rows: &RecordBatch) {
+async fn with_sink(url: &str, rows: &RecordBatch) {
     let mut sink = SolaceSink::from_options(Options::from_iter([
-        ("host", &*url),
+        ("host", url),
         ("vpn", "default"),
         ("topic", TOPIC),
     ]))
@@ -33,53 +31,45 @@ async fn with_sink(url: String, rows: &RecordBatch) {
     sink.close().await.unwrap();
 }
 
-/// Messages a second, from connecting to the last acknowledgement.
-fn rate(publish: impl FnOnce(&Broker)) -> f64 {
-    let (broker, started) = (broker(), Instant::now());
-    publish(&broker);
-    let seconds = started.elapsed().as_secs_f64();
+/// What the sink's process does.
+pub fn send(url: &str, bytes: usize) {
+    let mut orders = Orders::new();
+    let ids = StringArray::from_iter_values((0..COMMIT_ROWS).map(|id| format!("order-{id}")));
+    let payloads = BinaryArray::from_iter_values((0..COMMIT_ROWS).map(|_| orders.next(bytes)));
+    let columns: [(_, ArrayRef); 2] = [("Id", Arc::new(ids)), ("Payload", Arc::new(payloads))];
+    let rows = RecordBatch::try_from_iter(columns).unwrap();
+    tokio::runtime::Runtime::new().unwrap().block_on(with_sink(url, &rows));
+}
+
+/// The cost of the whole process that `publisher` gives for a broker's URL.
+fn cost(publisher: impl FnOnce(&str) -> Command) -> Cost {
+    let broker = broker();
+    let (cost, _) = Measured::start(&publisher(&broker.url())).wait();
     assert_eq!(broker.queue(QUEUE).depth, MESSAGES as u64);
-    MESSAGES as f64 / seconds
+    cost
 }
 
 pub fn run() {
-    let (runtime, folder, mut orders) =
-        (tokio::runtime::Runtime::new().unwrap(), tempfile::tempdir().unwrap(), Orders::new());
-    for bytes in [100, 1024] {
-        let ids: ArrayRef = Arc::new(StringArray::from_iter_values(
-            (0..COMMIT_ROWS).map(|id| format!("order-{id}")),
-        ));
-        let payloads =
-            Arc::new(BinaryArray::from_iter_values((0..COMMIT_ROWS).map(|_| orders.next(bytes))));
-        let rows = RecordBatch::try_from_iter([("Id", ids), ("Payload", payloads)]).unwrap();
-        let both = |_| {
-            let mut bare = bare(folder.path());
-            let own = rate(|broker| runtime.block_on(with_sink(broker.url(), &rows)));
-            (
-                own,
-                rate(|broker| {
-                    drop(
-                        Ran::of(bare.args([
-                            "publish",
-                            &broker.url(),
-                            TOPIC,
-                            &MESSAGES.to_string(),
-                            &bytes.to_string(),
-                        ]))
-                        .succeeded(),
-                    )
-                }),
-            )
+    let folder = tempfile::tempdir().unwrap();
+    for bytes in ["100", "1024"] {
+        let with_sink = |url: &str| {
+            let mut command = child("publish-once");
+            command.args([url, bytes]);
+            command
         };
-        let (own, bare): (Vec<_>, Vec<_>) = (0..RUNS).map(both).unzip();
-        let ratio = Spread::of(own.iter().zip(&bare).map(|(own, bare)| own / bare));
+        let with_bare_loop = |url: &str| {
+            let mut command = bare(folder.path());
+            command.args(["publish", url, TOPIC, &MESSAGES.to_string(), bytes]);
+            command
+        };
+        let (own, bare): (Vec<_>, Vec<_>) =
+            (0..RUNS).map(|_| (cost(with_sink), cost(with_bare_loop))).unzip();
         println!(
             "Publishing {MESSAGES} messages of {bytes} bytes, with a commit each {COMMIT_ROWS}"
         );
-        println!(
-            "  sink {:.0} messages/s, bare loop {:.0}: {ratio} of its rate",
-            Spread::of(own),
-            Spread::of(bare)
-        );
+        print_rate("sink", MESSAGES, &own);
+        print_rate("bare loop", MESSAGES, &bare);
+        let ratio = Spread::ratio(&bare, &own, |cost| cost.seconds);
+        println!("  the sink's rate: {ratio} of the bare loop's");
     }
 }

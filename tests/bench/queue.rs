@@ -1,5 +1,6 @@
 //! A backlog on the broker double, drained into a Delta table.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 use solace_testkit::{Broker, Message, Queue};
 use tests::{Ran, delta_read, python, weir};
 
-use crate::measure::{Cost, Measured, RUNS, Spread, print_costs};
+use crate::measure::{Cost, Measured, RUNS, Spread, print_growth, print_rate};
 use crate::payloads::Orders;
 
 pub const QUEUE: &str = "orders";
@@ -62,8 +63,13 @@ fn drain(consumer: Consumer, messages: usize, bytes: usize) -> Cost {
     let broker = broker();
     let (folder, mut orders) = (tempfile::tempdir().unwrap(), Orders::new());
     // Past 2 GiB of bodies, messages share them; repeats lie too far apart to help compression.
-    let distinct: Vec<_> =
-        (0..messages.min((2 << 30) / bytes)).map(|_| Message::binary(orders.next(bytes))).collect();
+    let mut sample = BTreeSet::new();
+    let message = |number| {
+        let order = orders.next(bytes);
+        sample.extend((number % 100 == 77).then(|| order.clone()));
+        Message::binary(order)
+    };
+    let distinct: Vec<_> = (1..=messages.min((2 << 30) / bytes)).map(message).collect();
     for message in distinct.iter().cycle().take(messages) {
         broker.publish("shop/orders/new", message);
     }
@@ -90,17 +96,21 @@ fn drain(consumer: Consumer, messages: usize, bytes: usize) -> Cost {
     let (cost, _) = process.wait();
     broker.wait_until(QUEUE, |queue| queue.depth == 0);
     if matches!(consumer, Consumer::Weir | Consumer::Python) {
-        let stored =
-            &delta_read(table, r#"select count(*) as n, count(distinct "Id") as ids from t"#)[0];
-        assert_eq!((&stored["n"], &stored["ids"]), (&messages.into(), &messages.into()));
+        check(&table, messages, &sample);
     }
     Cost { seconds, ..cost }
 }
 
-fn print_rate(name: &str, messages: usize, costs: &[Cost]) {
-    let rate = Spread::of(costs.iter().map(|cost| messages as f64 / cost.seconds));
-    let cpu = Spread::of(costs.iter().map(|cost| cost.cpu_seconds * 1e6 / messages as f64));
-    println!("  {name:<22} {rate:.0} messages/s, CPU {cpu} µs each");
+/// `table` must hold each of so many `messages` once, and the orders whose numbers end in 77 whole.
+fn check(table: &Path, messages: usize, sample: &BTreeSet<String>) {
+    let counts =
+        &delta_read(table, r#"select count(*) as n, count(distinct "Id") as ids from t"#)[0];
+    assert_eq!((&counts["n"], &counts["ids"]), (&messages.into(), &messages.into()));
+    let query = r#"select distinct text from (select cast("Payload" as varchar) as text from t)
+        where split_part(text, ',', 1) like '%77'"#;
+    let stored = delta_read(table, query);
+    let stored = stored.iter().map(|row| row["text"].as_str().unwrap().to_owned());
+    assert!(stored.collect::<BTreeSet<_>>() == *sample, "the payloads differ");
 }
 
 pub fn rates() {
@@ -132,27 +142,18 @@ pub fn rates() {
 }
 
 pub fn backlogs() {
-    compare_backlogs(&[(200_000, 1024), (2_000_000, 1024)]);
+    compare_backlogs([(200_000, 1024), (2_000_000, 1024)]);
 }
 
 pub fn large_backlogs() {
-    compare_backlogs(&[(1_000_000, 1024), (10_000_000, 1024)]);
-    compare_backlogs(&[(2_000, 1_000_000), (200, 9_999_000)]);
+    compare_backlogs([(1_000_000, 1024), (10_000_000, 1024)]);
+    compare_backlogs([(2_000, 1_000_000), (200, 9_999_000)]);
 }
 
-fn compare_backlogs(sizes: &[(usize, usize)]) {
-    let mut smallest = Vec::new();
-    for &(messages, bytes) in sizes {
-        println!("A backlog of {messages} messages of {bytes} bytes");
-        let costs: Vec<_> = (0..RUNS).map(|_| drain(Consumer::Weir, messages, bytes)).collect();
-        print_costs("weir", &costs);
-        print_rate("", messages, &costs);
-        if smallest.is_empty() {
-            smallest.clone_from(&costs);
-        }
-        println!(
-            "  peak memory: {} times the first backlog's",
-            Spread::ratio(&costs, &smallest, |cost| cost.peak_mib)
-        );
-    }
+fn compare_backlogs(sizes: [(usize, usize); 2]) {
+    let [first, second] = sizes.map(|(messages, bytes)| {
+        (0..RUNS).map(|_| drain(Consumer::Weir, messages, bytes)).collect::<Vec<_>>()
+    });
+    let names = sizes.map(|(messages, bytes)| format!("{messages} of {bytes} B"));
+    print_growth("A backlog of messages", [&names[0], &names[1]], [&first, &second]);
 }

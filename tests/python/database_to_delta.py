@@ -37,9 +37,13 @@ def with_dlt(url: str, folder: Path) -> None:
     import dlt
     from dlt.sources.sql_database import sql_table
 
-    url = url.replace("postgresql:", "postgresql+psycopg2:")
     orders = sql_table(
-        url, "orders", backend="pyarrow", incremental=dlt.sources.incremental("updated_at")
+        url.replace("postgresql:", "postgresql+psycopg2:"),
+        "orders",
+        # The fastest of dlt's backends.
+        backend="connectorx",
+        backend_kwargs={"conn": url},
+        incremental=dlt.sources.incremental("updated_at"),
     )
     destination = dlt.destinations.filesystem(str(folder))
     pipeline = dlt.pipeline("bench", str(folder / "state"), None, destination, dataset_name="lake")
