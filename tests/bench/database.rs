@@ -113,8 +113,11 @@ fn cost(command: &Command) -> Cost {
 
 /// A query for the count of the orders in `table`, and a sum of hashes of whole rows.
 fn digest(table: &str, time: &str) -> String {
-    let row =
-        format!("id, customer_id, amount, status, note, cast(is_gift as int), order_date, {time}");
+    // dlt stores the amount with ten decimals.
+    let amount = "cast(amount as decimal(12,2))";
+    let row = format!(
+        "id, customer_id, {amount}, status, note, cast(is_gift as int), order_date, {time}"
+    );
     format!(
         "select count(*) as n, sum(ascii(md5(concat_ws(' ', {row}))) * (id % 1009 + 1)) as hash from {table}"
     )
