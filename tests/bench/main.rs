@@ -17,6 +17,7 @@ fn main() {
         ["queue"] => queue::rates(),
         ["backlog"] => queue::backlogs(),
         ["backlog-growth"] => queue::large_backlogs(),
+        ["message-growth"] => queue::large_messages(),
         ["latency"] => latency::run(),
         ["publish"] => publish::run(),
         ["database"] => database::beside_duckdb(),

@@ -147,6 +147,9 @@ pub fn backlogs() {
 
 pub fn large_backlogs() {
     compare_backlogs([(1_000_000, 1024), (10_000_000, 1024)]);
+}
+
+pub fn large_messages() {
     compare_backlogs([(2_000, 1_000_000), (200, 9_999_000)]);
 }
 

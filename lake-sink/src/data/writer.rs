@@ -75,6 +75,11 @@ impl FileWriter {
             .set_offset_index_disabled(true);
         for field in schema.fields() {
             let path = ColumnPath::new(vec![field.name().clone()]);
+            // Delta has no bounds for bytes, and finding them holds four copies of a large message.
+            if *field.data_type() == DataType::Binary {
+                properties =
+                    properties.set_column_statistics_enabled(path.clone(), EnabledStatistics::None);
+            }
             properties = properties.set_column_dictionary_enabled(path, repeats(field));
         }
         let options = ArrowWriterOptions::new()

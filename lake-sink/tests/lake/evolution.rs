@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Decimal128Array, Float64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
-    record_batch,
+    ArrayRef, BinaryArray, Decimal128Array, Float64Array, RecordBatch, StringArray,
+    TimestampMicrosecondArray, record_batch,
 };
 use connector_core::{Batch, Layout, Mode, Op, Range, Scan, TableReader};
 use futures::TryStreamExt;
@@ -69,6 +69,7 @@ async fn statistics_bound_every_value_or_are_left_out() {
         ("nan", Arc::new(Float64Array::from(vec![1.0, f64::NAN]))),
         ("text", Arc::new(StringArray::from(vec![Some("b".repeat(100)), None]))),
         ("nothing", Arc::new(StringArray::new_null(2))),
+        ("bytes", Arc::new(BinaryArray::from(vec![Some(&b"b"[..]), None]))),
     ];
     run(
         sink(&table),
@@ -88,6 +89,7 @@ async fn statistics_bound_every_value_or_are_left_out() {
         (&statistics["nullCount"]["text"], &statistics["nullCount"]["nothing"]),
         (&json!(1), &json!(2))
     );
+    assert!(!text.contains("bytes"), "{text}");
     assert_eq!(actions(&table, 0, "protocol").await[0]["readerFeatures"], json!(["timestampNtz"]));
 }
 

@@ -14,6 +14,7 @@ const BENCHMARKS: &[(&str, Run)] = &[
     ("queue", driver::with_solace),
     ("backlog", driver::with_solace),
     ("backlog-growth", driver::with_solace),
+    ("message-growth", driver::with_solace),
     ("latency", driver::with_solace),
     ("publish", driver::with_solace),
     ("database", driver::with_databases),
