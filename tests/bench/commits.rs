@@ -13,6 +13,12 @@ const ROWS: i64 = 100;
 /// One commit's time is mostly the disk's mood, so a run gives the mean of its last commits, which
 /// take in a checkpoint and several compactions.
 const WINDOW: usize = 100;
+/// What the `weir` binary sets for itself, and an application that embeds the sink should.
+const ALLOCATOR: [(&str, &str); 3] = [
+    ("MALLOC_ARENA_MAX", "1"),
+    ("MALLOC_MMAP_THRESHOLD_", "33554432"),
+    ("MALLOC_TRIM_THRESHOLD_", "67108864"),
+];
 
 fn batch(commit: i64) -> Batch {
     let ids = commit * ROWS..(commit + 1) * ROWS;
@@ -53,7 +59,8 @@ pub fn run() {
     println!("Synced commits of {ROWS} rows to a Delta table");
     let [_, few, many] = ["150", "2050", "20050"].map(|commits| {
         let one = |_| {
-            let (cost, ran) = Measured::start(child("commits-once").arg(commits)).wait();
+            let (cost, ran) =
+                Measured::start(child("commits-once").arg(commits).envs(ALLOCATOR)).wait();
             (cost, ran.stdout.parse::<f64>().unwrap())
         };
         let (costs, last): (Vec<_>, Vec<_>) = (0..RUNS).map(one).unzip();
