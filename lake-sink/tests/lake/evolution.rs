@@ -61,7 +61,7 @@ async fn statistics_bound_every_value_or_are_left_out() {
     let exact = Decimal128Array::from(vec![-5, 10_i128.pow(30) + 1])
         .with_precision_and_scale(38, 2)
         .unwrap();
-    let columns: [(_, ArrayRef); 7] = [
+    let columns: [(_, ArrayRef); 8] = [
         ("zoned", Arc::new(times([-1, 1_000_001]).with_timezone("+02:00"))),
         ("zoneless", Arc::new(times([1_999, 2_000]))),
         ("far", Arc::new(times([0, i64::MAX]))),
