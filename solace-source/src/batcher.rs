@@ -16,6 +16,8 @@ use crate::unacked_limit::{QUIET, UnackedLimit};
 const CHUNK_BYTES: usize = 1 << 20;
 /// A batch is closed at this size, whatever `batchSize` says.
 const BATCH_BYTES: usize = 32 << 20;
+/// A slow sink keeps a batch open no longer than this, as a reader need not acknowledge at all.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub(crate) enum Ready<R> {
     Rows(Batch),
@@ -35,9 +37,12 @@ pub(crate) struct Batcher<R> {
     receipts: Vec<R>,
     last_id: Option<MessageId>,
     batch_bytes: usize,
-    deadline: Option<Instant>,
-    /// Rows in closed batches that have not been acknowledged.
-    awaiting_commit: usize,
+    opened: Option<Instant>,
+    /// How many rows have been in a closed batch, and how many of those are acknowledged.
+    closed_rows: u64,
+    acknowledged_rows: u64,
+    /// For each unacknowledged batch that timed out, `closed_rows` then, and when that was.
+    timeouts: VecDeque<(u64, Instant)>,
     ready: VecDeque<(Ready<R>, usize)>,
     ready_bytes: usize,
 }
@@ -52,8 +57,10 @@ impl<R> Batcher<R> {
             receipts: Vec::new(),
             last_id: None,
             batch_bytes: 0,
-            deadline: None,
-            awaiting_commit: 0,
+            opened: None,
+            closed_rows: 0,
+            acknowledged_rows: 0,
+            timeouts: VecDeque::new(),
             ready: VecDeque::new(),
             ready_bytes: 0,
         }
@@ -69,8 +76,8 @@ impl<R> Batcher<R> {
 
     /// Adds a row, and says whether the reader has something new to take or to wait for.
     pub(crate) fn push(&mut self, row: &Row<'_>, receipt: R, now: Instant) -> bool {
-        let (was_ready, is_first) = (self.ready.len(), self.deadline.is_none());
-        self.deadline.get_or_insert_with(|| now + self.timeout);
+        let (was_ready, is_first) = (self.ready.len(), self.opened.is_none());
+        self.opened.get_or_insert(now);
         self.limit.delivered(now);
         self.batch_bytes += self.chunk.push(row);
         self.receipts.push(receipt);
@@ -89,10 +96,11 @@ impl<R> Batcher<R> {
 
     /// The next thing to hand on, if it is time for one.
     pub(crate) fn pop(&mut self, now: Instant) -> Option<Ready<R>> {
-        if self.deadline.is_some_and(|deadline| now >= deadline) {
+        if self.deadline().is_some_and(|deadline| now >= deadline) {
             self.limit.timed_out(now);
             self.close_batch();
-        } else if self.awaiting_commit == 0 && self.limit.is_reached(now) {
+            self.timeouts.push_back((self.closed_rows, now));
+        } else if self.acknowledged_rows == self.closed_rows && self.limit.is_reached(now) {
             // While an earlier batch commits, its acknowledgement will make room for this one.
             self.close_batch();
         }
@@ -103,24 +111,33 @@ impl<R> Batcher<R> {
 
     /// When to call [`pop`](Self::pop) again, if a batch is open.
     pub(crate) fn next_look(&self, now: Instant) -> Option<Instant> {
-        Some(self.deadline?.min(now + QUIET))
+        Some(self.deadline()?.min(now + QUIET))
     }
 
     pub(crate) fn acknowledged(&mut self, count: usize, now: Instant) {
-        self.awaiting_commit -= count;
+        self.acknowledged_rows += count as u64;
+        self.timeouts.retain(|(rows, _)| *rows > self.acknowledged_rows);
         self.limit.acknowledged(count, now);
     }
 
     pub(crate) fn close_batch(&mut self) {
-        if self.deadline.take().is_none() {
+        if self.opened.take().is_none() {
             return;
         }
         self.close_chunk();
         self.batch_bytes = 0;
-        self.awaiting_commit += self.receipts.len();
+        self.closed_rows += self.receipts.len() as u64;
         let bytes = size_of_val(&self.receipts[..]);
         let end = Ready::End { receipts: mem::take(&mut self.receipts), last_id: self.last_id };
         self.hand_on(end, bytes);
+    }
+
+    /// The open batch waits as long as an earlier one had waited for its commit when it opened. Or a
+    /// sink that is slower than the timeout would fall ever further behind, on ever more small batches.
+    fn deadline(&self) -> Option<Instant> {
+        let opened = self.opened?;
+        let lag = self.timeouts.front().map(|(_, at)| opened.saturating_duration_since(*at));
+        Some(opened + lag.unwrap_or_default().min(LONGEST_WAIT).max(self.timeout))
     }
 
     fn close_chunk(&mut self) {

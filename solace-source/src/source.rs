@@ -27,8 +27,8 @@ pub enum End {
     /// queue's unacked limit cannot be the cause. The reader must acknowledge as it goes, as a
     /// `Pipeline` does.
     WhenEmpty,
-    /// After one receive timeout with no message. For a reader that acknowledges only at the end,
-    /// and so gets at most the queue's unacked limit.
+    /// After one receive timeout with no message, once the last batch has closed. For a reader that
+    /// acknowledges only at the end, and so gets at most the queue's unacked limit.
     WhenSilent,
 }
 

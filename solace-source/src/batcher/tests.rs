@@ -1,12 +1,13 @@
 use super::*;
 use crate::options::tests::parse;
 
-/// A queue with an unacked limit and a sink whose commits take 20 ms, on a simulated clock.
+/// A queue with an unacked limit and a sink, on a simulated clock.
 struct Simulation {
     batcher: Batcher<()>,
     start: Instant,
     millis: u64,
     limit: usize,
+    commit_millis: u64,
     payload: Vec<u8>,
     backlog: usize,
     unacked: usize,
@@ -26,6 +27,7 @@ impl Simulation {
             start,
             millis: 0,
             limit,
+            commit_millis: 20,
             payload: Vec::new(),
             backlog: 0,
             unacked: 0,
@@ -50,7 +52,7 @@ impl Simulation {
                 Ready::Rows(batch) => self.chunks.push(batch.rows.num_rows()),
                 Ready::End { receipts, .. } => {
                     let free = self.commits.back().map_or(self.millis, |(end, _)| *end);
-                    self.commits.push_back((free + 20, receipts.len()));
+                    self.commits.push_back((free + self.commit_millis, receipts.len()));
                     self.batches.push((self.millis, receipts.len()));
                 }
             }
@@ -89,6 +91,31 @@ fn a_trickle_does_not_hold_a_batch_open_or_commit_row_by_row() {
     }
     assert_eq!(simulation.batches[0], (1000, 9));
     assert_eq!(simulation.sizes(), [9; 9]);
+}
+
+#[test]
+fn a_sink_slower_than_the_timeout_gets_larger_batches_and_keeps_up() {
+    for (commit_millis, gap) in [(1500, 10), (5000, 10), (5000, 1300), (20_000, 10)] {
+        let mut simulation = Simulation { commit_millis, ..Simulation::new(0, 1_000_000) };
+        let mut most_waiting = 0;
+        for millis in 0..400_000 {
+            simulation.backlog += usize::from(millis % gap == 0);
+            simulation.tick();
+            most_waiting = most_waiting.max(simulation.commits.len());
+        }
+        let waiting = (most_waiting, simulation.commits.len());
+        assert!(waiting.0 <= 8 && waiting.1 <= 3, "{commit_millis} ms, {gap} ms: {waiting:?}");
+    }
+}
+
+#[test]
+fn a_reader_that_never_acknowledges_still_gets_every_batch() {
+    let mut simulation = Simulation { commit_millis: 1 << 40, ..Simulation::new(0, 10_000) };
+    for millis in 0..200_000 {
+        simulation.backlog += usize::from(millis % 100_000 == 0);
+        simulation.tick();
+    }
+    assert_eq!(simulation.batches, [(1000, 1), (160_000, 1)]);
 }
 
 #[test]
