@@ -70,10 +70,7 @@ impl Connection {
         unsafe {
             let mut watchers = this.sockets.callbacks();
             let size = size_of_val(&watchers);
-            // A tick tells the library which thread drives the context. Until then it would take
-            // this one for another, and have it wait for answers that only it can read.
             check((api.context_create)(ptr::null(), &mut this.context, &mut watchers, size))
-                .and_then(|()| check((api.context_tick)(this.context)))
                 .map_err(|failure| failure.of_library("create a context"))?;
             let (session, size) = (&mut this.session, size_of_val(&callbacks));
             let code = (api.session_create)(
@@ -87,6 +84,11 @@ impl Connection {
             if let Err(failure) = check((api.session_connect)(this.session)) {
                 lock(&this.listener.events).push(Event::NeverUp(failure));
             }
+            // A tick tells the library which thread drives the context. Until then it takes this
+            // one for another, and would have it wait for answers that only it can read. But a
+            // connect from the driving thread raises no event if its key does not load.
+            check((api.context_tick)(this.context))
+                .map_err(|failure| failure.of_library("create a context"))?;
         }
         Ok(this)
     }

@@ -18,6 +18,9 @@ pub(crate) const CALLBACK_TAKE_MSG: c_uint = 1;
 pub(crate) const LOG_WARNING: c_uint = 4;
 pub(crate) const FD_EVENT_READ: u32 = 1;
 pub(crate) const FD_EVENT_WRITE: u32 = 2;
+/// Comes with [`FD_EVENT_READ`] when TLS holds bytes that it has already taken from the socket. The
+/// header does not name it.
+pub(crate) const FD_EVENT_BUFFERED: u32 = 4;
 pub(crate) const TOPIC_DESTINATION: c_int = 0;
 pub(crate) const DELIVERY_MODE_DIRECT: u32 = 0;
 pub(crate) const DELIVERY_MODE_PERSISTENT: u32 = 0x10;

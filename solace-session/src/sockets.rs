@@ -28,6 +28,8 @@ struct Watch {
     event: u32,
     on_ready: ffi::OnReady,
     user: usize,
+    /// Ready once, whatever the socket says.
+    is_due: bool,
 }
 
 type Watches = Mutex<Vec<Watch>>;
@@ -54,9 +56,8 @@ impl Sockets {
     /// # Safety
     /// `context` must be the live one that this serves, and be driven by this thread alone.
     pub(crate) unsafe fn wait(&mut self, api: &Api, context: Handle) -> Result<(), Failure> {
-        for Watch { serial, descriptor, event, on_ready, user } in self.ready() {
-            // An earlier callback may have closed it.
-            if lock(&self.watches).iter().any(|watch| watch.serial == serial) {
+        for Watch { serial, descriptor, event, on_ready, user, .. } in self.ready() {
+            if self.claim(serial) {
                 let user = std::ptr::with_exposed_provenance_mut(user);
                 // SAFETY: this is the call that the library asked for.
                 unsafe { on_ready(context, descriptor, event, user) };
@@ -72,6 +73,13 @@ impl Sockets {
         Failure::check(api, unsafe { (api.context_tick)(context) })
     }
 
+    /// Notes that a watch is being served. False if an earlier callback has ended it.
+    fn claim(&self, serial: u64) -> bool {
+        let mut watches = lock(&self.watches);
+        let watch = watches.iter_mut().find(|watch| watch.serial == serial);
+        watch.map(|watch| watch.is_due = false).is_some()
+    }
+
     fn ready(&mut self) -> Vec<Watch> {
         let watches = lock(&self.watches).clone();
         let polled = watches.iter().map(|watch| {
@@ -80,7 +88,11 @@ impl Sockets {
         });
         let polled = polled.chain(self.bell.as_ref().map(|bell| (bell.as_fd(), PollFlags::IN)));
         let mut polled: Vec<_> = polled.map(|(fd, on)| PollFd::from_borrowed_fd(fd, on)).collect();
-        let patience = self.next_tick.saturating_duration_since(Instant::now());
+        let patience = if watches.iter().any(|watch| watch.is_due) {
+            Duration::ZERO
+        } else {
+            self.next_tick.saturating_duration_since(Instant::now())
+        };
         // After a signal nothing is ready, and the caller comes again.
         poll(&mut polled, Some(&Timespec::try_from(patience).unwrap_or_default())).ok();
         let ready: Vec<_> = polled.iter().map(|polled| !polled.revents().is_empty()).collect();
@@ -88,7 +100,8 @@ impl Sockets {
             // A bell whose other end is closed would ring without pause.
             self.bell.take_if(|bell| matches!(bell.read(&mut [0; 512]), Ok(0)));
         }
-        watches.into_iter().zip(ready).filter_map(|(watch, ready)| ready.then_some(watch)).collect()
+        let watches = watches.into_iter().zip(ready);
+        watches.filter_map(|(watch, ready)| (ready || watch.is_due).then_some(watch)).collect()
     }
 
     /// Runs `write`, and sends what the library writes meanwhile in full packets.
@@ -128,12 +141,15 @@ unsafe extern "C" fn watch(
     static SERIALS: AtomicU64 = AtomicU64::new(0);
     // SAFETY: the watches outlive the context.
     let mut watches = lock(unsafe { &*watches.cast::<Watches>() });
+    let is_buffered = events & ffi::FD_EVENT_BUFFERED != 0
+        || watches.iter().any(|watch| watch.descriptor == descriptor && watch.is_due);
     watches.retain(|watch| watch.descriptor != descriptor || watch.event & events == 0);
     for event in [ffi::FD_EVENT_READ, ffi::FD_EVENT_WRITE] {
         if events & event != 0 {
             let (serial, user) =
                 (SERIALS.fetch_add(1, Ordering::Relaxed), user.expose_provenance());
-            watches.push(Watch { serial, descriptor, event, on_ready, user });
+            let is_due = is_buffered && event == ffi::FD_EVENT_READ;
+            watches.push(Watch { serial, descriptor, event, on_ready, user, is_due });
         }
     }
     ffi::OK

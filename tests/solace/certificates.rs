@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use connector_core::{Options, Result};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -53,9 +54,8 @@ impl Authority {
     }
 }
 
-/// Logs in with `settings`, whose keys get the prefix of the API's properties, and publishes before
-/// and after a reconnect.
-async fn publish(broker: &Broker, folder: &Path, settings: &[(&str, &str)]) -> Result<()> {
+/// Logs in with `settings`, whose keys get the prefix of the API's properties.
+async fn connect(broker: &Broker, folder: &Path, settings: &[(&str, &str)]) -> Result<Session> {
     let base = [
         ("host", broker.url()),
         ("vpn", "default".into()),
@@ -70,7 +70,12 @@ async fn publish(broker: &Broker, folder: &Path, settings: &[(&str, &str)]) -> R
         .chain(settings)
         .collect::<Options>()
         .with_folder(folder);
-    let session = Session::connect(&ConnectOptions::from_options(&mut options)?).await?;
+    Session::connect(&ConnectOptions::from_options(&mut options)?).await
+}
+
+/// Publishes before and after a reconnect.
+async fn publish(broker: &Broker, folder: &Path, settings: &[(&str, &str)]) -> Result<()> {
+    let session = connect(broker, folder, settings).await?;
     for _ in 0..2 {
         session.publish(Message::new("shop/new", Body::Bytes(&[7; 300_000]))?).await.await?;
         broker.drop_connections();
@@ -94,6 +99,25 @@ async fn a_trust_store_may_be_pem_der_pkcs12_or_a_folder() {
         publish(&broker, ca.folder.path(), &settings).await.unwrap();
     }
     assert_eq!(broker.queue("orders").depth, 8);
+}
+
+#[tokio::test]
+async fn the_last_bytes_that_tls_holds_arrive_with_no_more_traffic() {
+    let ca = Authority::new();
+    let broker = ca.broker().start().unwrap();
+    let no_keep_alives = ("client_channel_properties.keepAliveIntervalInMillis", "0");
+    let settings = [("SSL_TRUST_STORE", "ca.pem"), no_keep_alives];
+    let session = connect(&broker, ca.folder.path(), &settings).await.unwrap();
+    let mut flow = session.bind("orders").await.unwrap();
+    for size in (1..200).map(|step| step * 1_009) {
+        let body = vec![7; size];
+        broker.publish_copies("shop/new", &solace_testkit::Message::binary(body.clone()), 3);
+        for _ in 0..3 {
+            let next = tokio::time::timeout(Duration::from_secs(30), flow.receive()).await;
+            let (message, _) = next.expect("a message is stuck").unwrap();
+            assert!(matches!(message.body(), Ok(Body::Bytes(bytes)) if bytes == body));
+        }
+    }
 }
 
 #[tokio::test]
