@@ -81,16 +81,20 @@ fn serve(mut client: TcpStream, server: SocketAddr, trap: &Mutex<Option<Trap>>) 
         trap.times = trap.times.checked_sub(1).filter(|_| is_caught)?;
         Some(trap.spoil)
     });
+    let send = || {
+        let mut server = TcpStream::connect(server)?;
+        server.write_all(&request).map(|()| server)
+    };
     let ask = || {
-        let (mut server, mut answer) = (TcpStream::connect(server)?, Vec::new());
-        server.write_all(&request)?;
-        server.read_to_end(&mut answer).map(|_| answer)
+        let mut answer = Vec::new();
+        send()?.read_to_end(&mut answer).map(|_| answer)
     };
     let failure = |status| {
         format!("HTTP/1.1 {status} Chaos\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
     };
     match spoil {
-        None => client.write_all(&ask()?),
+        // The answer goes on as it comes: SeaweedFS now and then closes minutes after it.
+        None => io::copy(&mut send()?, &mut client).map(drop),
         Some(Spoil::Refuse(status)) => client.write_all(failure(status).as_bytes()),
         Some(Spoil::CutRequest) => {
             TcpStream::connect(server)?.write_all(&request[..request.len() / 2])
