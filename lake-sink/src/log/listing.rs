@@ -96,8 +96,10 @@ impl Listing {
             let missing = || damaged(&self.log, format!("{} is missing", commit_name(version)));
             read_commit(&self.log, version).await?.ok_or_else(missing)
         };
+        // On a disk each read takes a thread. A burst leaves a hundred, each with a cache of memory.
+        let at_once = if self.log.local_path().is_some() { 1 } else { 16 };
         let mut commits =
-            futures::stream::iter((first..=self.version).rev()).map(read).buffered(16);
+            futures::stream::iter((first..=self.version).rev()).map(read).buffered(at_once);
         let mut decided = HashSet::new();
         while let Some(actions) = io.wait(commits.try_next())? {
             // Within one commit, an add outranks a remove of the same file.
