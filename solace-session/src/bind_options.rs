@@ -10,7 +10,8 @@ use crate::options::Properties;
 #[non_exhaustive]
 pub struct BindOptions {
     /// Looks at the queue's messages, 255 until it is told to [go on](crate::Flow::browse_on), and
-    /// leaves them there unless they are acknowledged.
+    /// leaves them there unless they are acknowledged. It cannot go on from where it was after a
+    /// reconnect, and ends with a retryable error instead.
     pub browses: bool,
     /// Starts with its window closed. With an inbox that [is closed](crate::Inbox::is_closed), this
     /// shows that a queue may be consumed, and takes no message.

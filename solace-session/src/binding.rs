@@ -1,6 +1,6 @@
 //! The session thread's side of a flow.
 
-use std::ffi::{CStr, CString, c_uint, c_void};
+use std::ffi::{c_uint, c_void};
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use crate::failure::{Ending, Failure};
 use crate::ffi::{self, Api, Handle, flow_event};
 use crate::inbox::Throttle;
+use crate::options::Properties;
 use crate::sockets::Sockets;
 use crate::{Delivery, Inbox, Message, Receipt, lock};
 
@@ -21,6 +22,7 @@ pub(crate) struct Shared<I: ?Sized> {
     pub api: &'static Api,
     /// Unique in the process, so that a receipt fits one flow only.
     pub number: u64,
+    pub browses: bool,
     pub changed: Notify,
     pub state: Mutex<State<I>>,
 }
@@ -41,6 +43,8 @@ pub(crate) struct State<I: ?Sized> {
 pub(crate) enum FlowEnd {
     Session(Ending),
     Broker(Failure),
+    /// A browser was cut off. It would start again from the oldest message.
+    Interrupted,
     Fault(&'static str),
 }
 
@@ -53,7 +57,9 @@ impl<I: ?Sized> Shared<I> {
 
 /// A flow in the library. Dropping it unbinds.
 pub(crate) struct Binding {
+    /// Null unless the library has taken the bind.
     raw: Handle,
+    unsent: Option<(Properties, ffi::Callbacks<ffi::FlowEvent>)>,
     pub shared: Arc<Shared<dyn Inbox>>,
     /// Deliveries that the library has yet to be told are settled, and whether each is rejected.
     pub acks: Vec<(u64, bool)>,
@@ -62,53 +68,56 @@ pub(crate) struct Binding {
 }
 
 impl Binding {
-    /// Starts to bind. The outcome shows in `shared`.
-    ///
-    /// # Safety
-    /// `session` must outlive the result, and be driven by this thread alone.
-    pub(crate) unsafe fn new<I: Inbox>(
-        session: Handle,
-        queue: &CStr,
-        more: Vec<(&'static CStr, CString)>,
-        shared: Arc<Shared<I>>,
-    ) -> Option<Self> {
-        let mut properties = vec![
-            (c"FLOW_BIND_ENTITY_ID", c"2".into()), // a queue
-            (c"FLOW_BIND_NAME", queue.into()),
-            (c"FLOW_BIND_BLOCKING", c"0".into()),
-            (c"FLOW_ACKMODE", c"2".into()), // by the client
-        ];
-        properties.extend(more);
+    pub(crate) fn new<I: Inbox>(properties: Properties, shared: Arc<Shared<I>>) -> Self {
         let user = Arc::as_ptr(&shared).cast_mut().cast();
-        let mut callbacks = ffi::Callbacks {
+        let callbacks = ffi::Callbacks {
             deprecated: [0; 2],
             on_event: on_event::<I>,
             event_user: user,
             on_message: on_message::<I>,
             message_user: user,
         };
-        let (api, size, mut raw) = (shared.api, size_of_val(&callbacks), ptr::null_mut());
-        let properties = ffi::Properties(&properties).pointers();
+        let unsent = Some((properties, callbacks));
+        Self { raw: ptr::null_mut(), unsent, shared, acks: Vec::new(), told_open: None }
+    }
+
+    /// Starts to bind, unless that was done. The outcome shows in `shared`.
+    ///
+    /// The library carries a bind over a reconnect only once it has been sent.
+    ///
+    /// # Safety
+    /// `session` must outlive this, and be driven by this thread alone.
+    pub(crate) unsafe fn start(&mut self, session: Handle) {
+        let Some((properties, callbacks)) = &mut self.unsent else { return };
+        let (api, size) = (self.shared.api, size_of_val(callbacks));
+        let properties = ffi::Properties(properties).pointers();
         // SAFETY: callbacks run on this thread, and the binding keeps `shared` until the flow is
         // destroyed.
         let code = unsafe {
-            (api.flow_create)(properties.as_ptr(), session, &mut raw, &mut callbacks, size)
+            (api.flow_create)(properties.as_ptr(), session, &mut self.raw, callbacks, size)
         };
-        if code == ffi::FAIL || raw.is_null() {
-            shared.end(FlowEnd::Broker(Failure::last(api)));
-            return None;
+        if code == ffi::FAIL || self.raw.is_null() {
+            self.raw = ptr::null_mut();
+            match Failure::last(api) {
+                failure if failure.is_outage() => return,
+                failure => self.shared.end(FlowEnd::Broker(failure)),
+            }
         }
-        Some(Self { raw, shared, acks: Vec::new(), told_open: Some(true) })
+        self.unsent = None;
     }
 
     /// Sends waiting acknowledgements, and opens or closes the window to suit the inbox.
     pub(crate) fn tend(&mut self, session_is_up: bool, sockets: &Sockets) -> Throttle {
         let mut state = lock(&self.shared.state);
         let throttle = state.throttle.next(&state.inbox);
-        let attached = session_is_up && state.bound && !state.rebinding && state.end.is_none();
+        let is_live = state.bound && state.end.is_none();
+        let attached = is_live && session_is_up && !state.rebinding;
         let open = throttle == Throttle::Open;
         state.throttle = throttle;
         drop(state);
+        if self.shared.browses && is_live && !attached {
+            self.shared.end(FlowEnd::Interrupted);
+        }
 
         // This thread reads nothing while it sends acknowledgements, which can take long.
         self.set_listening(attached && open && self.acks.is_empty());
@@ -158,9 +167,11 @@ impl Binding {
 
 impl Drop for Binding {
     fn drop(&mut self) {
-        self.send_acks();
-        // SAFETY: the flow is live, and no callback is running, since they run on this thread.
-        unsafe { (self.shared.api.flow_destroy)(&mut self.raw) };
+        if !self.raw.is_null() {
+            self.send_acks();
+            // SAFETY: the flow is live, and no callback is running, since they run on this thread.
+            unsafe { (self.shared.api.flow_destroy)(&mut self.raw) };
+        }
         self.shared.end(FlowEnd::Session(Ending::Closed));
     }
 }

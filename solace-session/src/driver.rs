@@ -3,8 +3,6 @@
 //! Other threads send it jobs. So no async task waits on the library, nothing is destroyed under a
 //! running callback, and the socket can be left unread without blocking in one.
 
-use std::collections::HashMap;
-use std::ffi::{CStr, CString};
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -18,11 +16,13 @@ use tokio::sync::oneshot;
 
 use crate::binding::{Binding, FlowEnd, Shared};
 use crate::connection::{Connection, Event};
-use crate::failure::{Ending, Failure, Peer};
-use crate::ffi::{self, Api, Handle, ReturnCode};
+use crate::failure::{Ending, Peer};
+use crate::ffi::{self, Api};
 use crate::inbox::Throttle;
 use crate::oauth::Refresher;
+use crate::options::Properties;
 use crate::outbox::{Outbox, Publication};
+use crate::requests::{Request, Requests};
 use crate::{ConnectOptions, Inbox, library};
 
 /// How long a closing session waits to hear that the broker has read its last acknowledgements.
@@ -35,7 +35,7 @@ pub(crate) struct Link {
     pub api: &'static Api,
     pub peer: Arc<Peer>,
     /// What the user's settings add to every flow.
-    pub flow_properties: Vec<(&'static CStr, CString)>,
+    pub flow_properties: Properties,
     // Dropped before the bell, so that the driver wakes to find the channel closed.
     jobs: mpsc::Sender<Job>,
     bell: UnixStream,
@@ -112,9 +112,7 @@ pub(crate) struct Driver {
     peer: Arc<Peer>,
     login: Option<Login>,
     refresher: Option<Refresher>,
-    /// Who waits for the answer to each tagged request.
-    asked: HashMap<usize, oneshot::Sender<Result<(), Failure>>>,
-    last_tag: usize,
+    requests: Requests,
     is_up: bool,
     has_acknowledged: bool,
     ending: Option<Ending>,
@@ -137,26 +135,18 @@ impl Driver {
             peer,
             login: Some(login),
             refresher,
-            asked: HashMap::new(),
-            last_tag: 0,
+            requests: Requests::default(),
             is_up: false,
             has_acknowledged: false,
             ending: None,
         }
     }
 
-    pub(crate) fn bind<I: Inbox>(
-        &mut self,
-        queue: &CStr,
-        properties: Vec<(&'static CStr, CString)>,
-        shared: Arc<Shared<I>>,
-    ) {
-        if let Some(ending) = &self.ending {
-            return shared.end(FlowEnd::Session(ending.clone()));
+    pub(crate) fn bind<I: Inbox>(&mut self, properties: Properties, shared: Arc<Shared<I>>) {
+        match &self.ending {
+            Some(ending) => shared.end(FlowEnd::Session(ending.clone())),
+            None => self.flows.push(Binding::new(properties, shared)),
         }
-        // SAFETY: this thread drives the session, and `flows` is dropped first.
-        self.flows
-            .extend(unsafe { Binding::new(self.connection.session, queue, properties, shared) });
     }
 
     pub(crate) fn acknowledge(&mut self, flow: u64, acks: Vec<(u64, bool)>) {
@@ -192,18 +182,10 @@ impl Driver {
         self.flows.retain(|binding| binding.shared.number != flow);
     }
 
-    /// Makes a request with the session and a tag. `answer` is dropped if the connection is lost first.
-    pub(crate) fn ask(
-        &mut self,
-        api: &Api,
-        request: impl FnOnce(Handle, usize) -> ReturnCode,
-        answer: oneshot::Sender<Result<(), Failure>>,
-    ) {
-        self.last_tag += 1;
-        match Failure::check(api, request(self.connection.session, self.last_tag)) {
-            Ok(()) if self.is_up => drop(self.asked.insert(self.last_tag, answer)),
-            Ok(()) => {}
-            refused => drop(answer.send(refused)),
+    /// `request` is dropped if the session ends before it is answered.
+    pub(crate) fn ask(&mut self, request: Request) {
+        if self.ending.is_none() {
+            self.requests.push(request);
         }
     }
 
@@ -236,8 +218,13 @@ impl Driver {
     /// Sends what is due, and says whether to read the socket.
     fn tend(&mut self) -> bool {
         if self.is_up {
-            // SAFETY: the session is live.
-            unsafe { self.outbox.send(self.connection.session, &self.peer) };
+            let session = self.connection.session;
+            self.requests.send(session);
+            // SAFETY: the session is live, this thread drives it, and `flows` is dropped first.
+            unsafe {
+                self.outbox.send(session, &self.peer);
+                self.flows.iter_mut().for_each(|flow| flow.start(session));
+            }
         }
         let mut reading = self.ending.is_none();
         for flow in &mut self.flows {
@@ -261,7 +248,7 @@ impl Driver {
                 Event::Reconnecting(failure) => {
                     tracing::warn!("reconnecting to {}: {failure}", self.peer);
                     self.is_up = false;
-                    self.asked.clear();
+                    self.requests.ask_again();
                 }
                 Event::Reconnected => {
                     tracing::info!("reconnected to {}", self.peer);
@@ -274,16 +261,14 @@ impl Driver {
                 Event::Published { tag, outcome } => {
                     self.outbox.answer(tag, outcome.map_err(|why| why.of_publish(&self.peer)));
                 }
-                Event::Answered { tag, outcome } => {
-                    self.asked.remove(&tag).map(|answer| answer.send(outcome));
-                }
+                Event::Answered { tag, outcome } => self.requests.answer(tag, outcome),
             }
         }
     }
 
     fn end(&mut self, ending: Ending) {
         self.is_up = false;
-        self.asked.clear();
+        self.requests = Requests::default();
         let ending = self.ending.get_or_insert(ending);
         if let Some((_, login)) = self.login.take() {
             login.send(Err(ending.error(&self.peer))).ok();

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use connector_core::{Error, Result};
+use connector_core::{Error, ErrorKind, Result};
 use tokio::sync::Notify;
 
 use crate::binding::{FlowEnd, Shared, State};
@@ -14,7 +14,8 @@ use crate::inbox::Throttle;
 use crate::options::c_setting;
 use crate::{BindOptions, Inbox, Message, Messages, Receipt, lock};
 
-/// A consumer of one queue. It delivers in the queue's order and outlasts reconnects.
+/// A consumer of one queue. It delivers in the queue's order and, unless it
+/// [browses](BindOptions::browses), outlasts reconnects.
 ///
 /// Nothing is acknowledged unless [`acknowledge`](Self::acknowledge) is called. Dropping the flow
 /// unbinds it, and the broker then offers every other message again.
@@ -32,11 +33,17 @@ impl<I: Inbox> Flow<I> {
         inbox: I,
     ) -> Result<Self> {
         static FLOWS: AtomicU64 = AtomicU64::new(0);
-        let name = c_setting("queue", queue, 250)?;
-        let properties = [link.flow_properties.clone(), options.properties()].concat();
+        let own = vec![
+            (c"FLOW_BIND_ENTITY_ID", c"2".into()), // a queue
+            (c"FLOW_BIND_NAME", c_setting("queue", queue, 250)?),
+            (c"FLOW_BIND_BLOCKING", c"0".into()),
+            (c"FLOW_ACKMODE", c"2".into()), // by the client
+        ];
+        let properties = [own, link.flow_properties.clone(), options.properties()].concat();
         let shared = Arc::new(Shared {
             api: link.api,
             number: FLOWS.fetch_add(1, Ordering::Relaxed),
+            browses: options.browses,
             changed: Notify::new(),
             state: Mutex::new(State {
                 bound: false,
@@ -49,7 +56,7 @@ impl<I: Inbox> Flow<I> {
             }),
         });
         let mut flow = Self { link, queue: queue.to_owned(), shared: shared.clone() };
-        flow.link.call(move |driver| driver.bind(&name, properties, shared)).await?;
+        flow.link.call(move |driver| driver.bind(properties, shared)).await?;
         while !lock(&flow.shared.state).bound {
             flow.check()?;
             flow.changed().await;
@@ -80,6 +87,12 @@ impl<I: Inbox> Flow<I> {
             None => return Ok(()),
             Some(FlowEnd::Session(ending)) => ending.error(peer),
             Some(FlowEnd::Broker(failure)) => failure.of_flow(peer, &self.queue, state.bound),
+            Some(FlowEnd::Interrupted) => {
+                let message = format!("browsing queue {:?} in {peer} was cut off", self.queue);
+                Error::new(ErrorKind::Connection, "BROWSE_INTERRUPTED", message)
+                    .with_help("Try again. Browsing changes nothing")
+                    .with_retryable(true)
+            }
             Some(FlowEnd::Fault(fault)) => {
                 Error::internal(format!("the flow from queue {:?} ended: {fault}", self.queue))
             }

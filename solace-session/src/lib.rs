@@ -46,6 +46,7 @@ mod options;
 mod outbox;
 mod property;
 mod provision;
+mod requests;
 mod session;
 mod sockets;
 mod stores;

@@ -11,13 +11,14 @@ use crate::Session;
 use crate::failure::Failure;
 use crate::ffi::{self, Api, Handle, ReturnCode};
 use crate::options::{Properties, c_setting};
+use crate::requests::Request;
 
 /// The library sets no limit on a request that does not block.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 impl Session {
     /// Creates a durable, exclusive queue that keeps only its newest message, and says whether it is
-    /// new. It needs tokio's timer.
+    /// new, which it may not learn across a reconnect. It needs tokio's timer.
     pub async fn create_last_value_queue(&self, queue: &str) -> Result<bool> {
         let mut properties = endpoint(queue)?;
         properties
@@ -49,39 +50,34 @@ impl Session {
                 tag,
             )
         };
-        let outcome = self.ask(endpoint(queue)?, request).await?;
-        outcome.map_err(|failure| {
-            failure.of_provisioning(
-                &self.link.peer,
-                &format!("subscribe the queue {queue:?} to {topic:?}"),
-            )
-        })
+        match self.ask(endpoint(queue)?, request).await? {
+            Err(failure) if !failure.already_exists() => {
+                let action = format!("subscribe the queue {queue:?} to {topic:?}");
+                Err(failure.of_provisioning(&self.link.peer, &action))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn ask(
         &self,
         properties: Properties,
-        request: impl FnOnce(&Api, *const *const c_char, Handle, *mut c_void) -> ReturnCode
-        + Send
-        + 'static,
+        request: impl Fn(&Api, *const *const c_char, Handle, *mut c_void) -> ReturnCode + Send + 'static,
     ) -> Result<Result<(), Failure>> {
         let ((answer, answered), api) = (oneshot::channel(), self.link.api);
-        self.link.run(move |driver| {
-            let pointers = ffi::Properties(&properties).pointers();
-            driver.ask(
-                api,
-                |session, tag| {
-                    request(api, pointers.as_ptr(), session, ptr::without_provenance_mut(tag))
-                },
-                answer,
-            );
+        let ask = Box::new(move |session, tag| {
+            let (pointers, tag) =
+                (ffi::Properties(&properties).pointers(), ptr::without_provenance_mut(tag));
+            Failure::check(api, request(api, pointers.as_ptr(), session, tag))
         });
+        self.link.run(move |driver| driver.ask(Request { ask, answer }));
         tokio::time::timeout(PATIENCE, answered).await.ok().and_then(Result::ok).ok_or_else(|| {
             Error::new(
                 ErrorKind::Connection,
                 "NO_ANSWER",
                 format!("{} did not answer a request about a queue", self.link.peer),
             )
+            .with_help("Check that the broker is up")
             .with_retryable(true)
         })
     }

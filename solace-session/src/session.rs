@@ -32,7 +32,7 @@ impl Session {
         Ok(Self { link, places: Arc::new(Semaphore::new(MAX_UNANSWERED)) })
     }
 
-    /// Starts to consume `queue`, which must exist.
+    /// Starts to consume `queue`, which must exist. It waits out a reconnect.
     pub async fn bind(&self, queue: &str) -> Result<Flow> {
         self.bind_with(queue, &BindOptions::default(), Messages::default()).await
     }

@@ -128,6 +128,9 @@ impl LvqStore {
         let (name, topic) = (self.name.clone(), self.topic.clone());
         let session = self.session().await?;
         session.create_last_value_queue(&name).await.map_err(|error| {
+            if error.is_retryable() {
+                return error;
+            }
             let help = format!("Have an administrator create {name:?}: exclusive, quota 0, owned by this client username, subscribed to {topic:?}");
             error.with_key("lvq.name").with_help(help)
         })?;
@@ -214,18 +217,13 @@ impl CheckpointStore for LvqStore {
     }
 
     async fn save(&mut self, position: &Position) -> Result<()> {
-        if self
-            .browser
-            .take()
-            .is_some_and(|browser| browser.inbox(|inbox| solace_session::Inbox::bytes(inbox) > 0))
-        {
-            return Err(self
-                .error(
-                    "LVQ_SLOW",
-                    "gave its checkpoint only after the run had started without it",
-                    "Raise `lvq.waitTimeout`",
-                )
-                .with_retryable(true));
+        if let Some(browser) = self.browser.take() {
+            if browser.inbox(|inbox| solace_session::Inbox::bytes(inbox) > 0) {
+                let fault = "gave its checkpoint only after the run had started without it";
+                let slow = self.error("LVQ_SLOW", fault, "Raise `lvq.waitTimeout`");
+                return Err(slow.with_retryable(true));
+            }
+            browser.check()?;
         }
         self.put(Checkpoint::new(&self.pipeline, position).encode()?).await
     }

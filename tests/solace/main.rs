@@ -3,6 +3,7 @@
 mod certificates;
 mod chaos;
 mod competing_writers;
+mod cut_at_each_step;
 mod java_client;
 mod last_processed;
 mod last_value_queue;

@@ -1,5 +1,6 @@
 //! A TCP proxy on loopback that breaks connections on request.
 
+use std::collections::VecDeque;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::ops::Range;
@@ -19,6 +20,8 @@ struct State {
     random_cuts: Option<(fastrand::Rng, Range<usize>)>,
     /// Bytes toward clients before the next cut.
     allowance: Option<usize>,
+    /// Steps before each of the next cuts.
+    steps: VecDeque<usize>,
     trap: Option<(Vec<u8>, Lose)>,
     faults: usize,
     bytes_to_clients: usize,
@@ -99,6 +102,12 @@ impl FaultProxy {
         lock(&self.state).allowance = Some(bytes);
     }
 
+    /// Cuts a connection after each of these counts of steps in turn. What either side sends at once
+    /// makes two steps: a cut before it is passed on, and a cut after.
+    pub fn cut_at_steps(&self, steps: impl IntoIterator<Item = usize>) {
+        lock(&self.state).steps = steps.into_iter().collect();
+    }
+
     /// Makes every open connection swallow all bytes without closing. New ones work.
     pub fn silence(&self) {
         lock(&self.state).links.iter_mut().for_each(|link| link.is_silent = true);
@@ -119,7 +128,7 @@ impl FaultProxy {
         lock(&self.state).trap = Some((marker.into(), Lose::Answer));
     }
 
-    /// How many refusals, cuts by size, lost requests and lost answers have happened.
+    /// How many refusals, cuts by size or step, lost requests and lost answers have happened.
     pub fn faults(&self) -> usize {
         lock(&self.state).faults
     }
@@ -185,8 +194,14 @@ impl State {
     fn judge(&mut self, index: usize, bytes: &[u8], to_client: bool) -> (usize, bool) {
         let link = &mut self.links[index];
         let is_in = |marker: &[u8]| bytes.windows(marker.len()).any(|window| window == marker);
+        let step = self.steps.pop_front();
+        if let Some(later @ 2..) = step {
+            self.steps.push_front(later - 2);
+        }
         let verdict = if link.is_silent {
             (0, false)
+        } else if let Some(step @ 0..2) = step {
+            (step * bytes.len(), true)
         } else if !to_client {
             match self.trap.take_if(|(marker, _)| is_in(marker)) {
                 Some((_, Lose::Request)) => (0, true),

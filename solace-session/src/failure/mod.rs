@@ -261,8 +261,16 @@ impl Failure {
         })
     }
 
+    /// The connection is at fault, not the request. The session then reconnects or ends.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self.subcode, subcode::SESSION_NOT_ESTABLISHED | subcode::COMMUNICATION_ERROR)
+    }
+
     pub(crate) fn already_exists(&self) -> bool {
-        self.subcode == subcode::ENDPOINT_ALREADY_EXISTS
+        matches!(
+            self.subcode,
+            subcode::ENDPOINT_ALREADY_EXISTS | subcode::SUBSCRIPTION_ALREADY_PRESENT
+        )
     }
 
     /// The broker would not do `action` to a queue.

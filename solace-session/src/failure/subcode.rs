@@ -2,8 +2,11 @@
 
 pub(crate) const PARAM_OUT_OF_RANGE: u32 = 1;
 pub(crate) const TIMEOUT: u32 = 10;
+pub(crate) const SESSION_NOT_ESTABLISHED: u32 = 12;
+pub(crate) const COMMUNICATION_ERROR: u32 = 14;
 pub(crate) const LOGIN_FAILURE: u32 = 19;
 pub(crate) const TOO_MANY_CLIENTS: u32 = 22;
+pub(crate) const SUBSCRIPTION_ALREADY_PRESENT: u32 = 23;
 pub(crate) const MESSAGE_TOO_LARGE: u32 = 30;
 pub(crate) const INVALID_SESSION_OPERATION: u32 = 32;
 pub(crate) const MSG_VPN_NOT_ALLOWED: u32 = 45;
