@@ -22,6 +22,7 @@ macro_rules! on {
 mod changes;
 mod command_line;
 mod connecting;
+mod cut_at_each_step;
 mod known_faults;
 mod model;
 mod modes;

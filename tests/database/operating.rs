@@ -4,7 +4,7 @@ use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tests::{Database, Dbms, FaultProxy, Ran, Running, is_full_scale, wait_for, weir};
+use tests::{Database, Dbms, Ran, Running, is_full_scale, wait_for, weir};
 
 use crate::scene::{Scene, rows};
 
@@ -104,10 +104,7 @@ fn a_file_from_init_loads_postgresql_with_only_its_password() {
 #[test]
 fn every_rides_out_a_database_that_is_down_for_a_while() {
     let mut scene = Scene::new(Dbms::Postgres, "SCD_TYPE_1");
-    let url = url::Url::parse(&scene.db.url).unwrap();
-    let server = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap());
-    let proxy = FaultProxy::start(&server);
-    scene.config["url"] = scene.db.url.replace(&server, &proxy.address().to_string()).into();
+    let proxy = scene.behind_proxy();
     scene.sql("INSERT INTO t VALUES (1, 'before', now())");
     let running = Running::start(scene.command().args(["--every", "100ms"]));
     wait_for("the load", || scene.commits() > 0);

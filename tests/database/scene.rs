@@ -8,7 +8,7 @@ use connector_core::{Changes, Error, Item, Op, Pipeline, Position, Result, Resum
 use lake_sink::{DeltaSink, Folder};
 use query_connector::{Plan, QuerySource, Report, Start};
 use serde_json::{Value, json};
-use tests::{Database, Dbms, block_on, delta_read};
+use tests::{Database, Dbms, FaultProxy, block_on, delta_read};
 
 pub const MODES: [&str; 3] = ["SCD_TYPE_1", "SCD_TYPE_2", "APPEND_ONLY"];
 
@@ -58,6 +58,15 @@ impl Scene {
     pub fn sql(&mut self, sql: &str) -> &mut Self {
         self.db.run(sql);
         self
+    }
+
+    /// Has the pipeline, and nothing else, reach the database through a proxy.
+    pub fn behind_proxy(&mut self) -> FaultProxy {
+        let url = url::Url::parse(&self.db.url).unwrap();
+        let server = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap());
+        let proxy = FaultProxy::start(&server);
+        self.config["url"] = self.db.url.replace(&server, &proxy.address().to_string()).into();
+        proxy
     }
 
     pub fn table(&self) -> PathBuf {

@@ -6,6 +6,7 @@ mod tls;
 mod wire;
 
 use std::error::Error as _;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -71,7 +72,7 @@ impl Postgres {
             // The driver tells its errors apart only by their text.
             let step = match error.to_string().as_str() {
                 "error connecting to server" => Step::Port,
-                "error performing TLS handshake" => Step::Tls,
+                "error performing TLS handshake" if !is_hang_up(&error) => Step::Tls,
                 "authentication error" | "invalid configuration" => Step::Login,
                 _ => Step::Talk,
             };
@@ -87,6 +88,15 @@ impl Postgres {
         };
         self.address.failed(step, refusal.message())
     }
+}
+
+fn is_hang_up(error: &tokio_postgres::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
+    let kind = error.source().and_then(|cause| cause.downcast_ref()).map(io::Error::kind);
+    matches!(
+        kind,
+        Some(BrokenPipe | ConnectionAborted | ConnectionReset | TimedOut | UnexpectedEof)
+    )
 }
 
 #[async_trait]
