@@ -5,29 +5,34 @@ use std::time::Duration;
 use checkpoint::CheckpointStore;
 use connector_core::memory::MemoryTable;
 use connector_core::{Options, Pipeline, Position, Result};
-use solace_session::{Body, ConnectOptions, Message, Retries, Session};
+use solace_session::{Body, ConnectOptions, Message, Retries, Session, Store};
 use solace_source::{End, LvqStore, SourceOptions};
 use solace_testkit::{Broker, Exchange, Queue};
 use tests::{FaultProxy, is_full_scale};
 use tokio::time::{sleep, timeout};
 
+use crate::certificates::Authority;
 use crate::session_login::{broker, login, turn_away};
 use crate::source_reading::{PATIENCE, numbers, publish, source};
 
 /// Has `conversation` with a new broker for each step, until one ends before its cut. At full scale,
 /// each cut is also followed by a second, at each step of the reconnect.
-async fn at_each_step(conversation: impl AsyncFn(&Broker, ConnectOptions) -> Result<()>) {
+async fn at_each_step(
+    tls: Option<&Authority>,
+    conversation: impl AsyncFn(&Broker, ConnectOptions) -> Result<()>,
+) {
     let seconds = (0..if is_full_scale() { 20 } else { 0 }).map(Some).chain([None]);
     let mut failures = Vec::new();
     for (first, second) in (0..).flat_map(|first| seconds.clone().map(move |it| (first, it))) {
-        let queue = Queue::new("q").subscribe("t");
-        let broker = Broker::builder().replay_log().queue(queue).start().unwrap();
+        let builder = tls.map_or_else(Broker::builder, Authority::broker);
+        let broker = builder.replay_log().queue(Queue::new("q").subscribe("t")).start().unwrap();
         let proxy = FaultProxy::start(&format!("127.0.0.1:{}", broker.port()));
         let mut options = login(&broker);
-        options.host = format!("tcp://{}", proxy.address());
+        options.host = format!("{}://{}", tls.map_or("tcp", |_| "tcps"), proxy.address());
+        options.trust_store = tls.map(|ca| Store::new(ca.folder.path().join("ca.pem")));
         (options.connect_retries, options.retry_wait) = (Retries::Times(2), Duration::ZERO);
         proxy.cut_at_steps([first].into_iter().chain(second));
-        let outcome = timeout(Duration::from_secs(15), conversation(&broker, options)).await;
+        let outcome = timeout(PATIENCE, conversation(&broker, options)).await;
         if !matches!(outcome, Ok(Ok(()))) {
             failures.push(format!("cut at {first}, then {second:?}: {outcome:?}"));
         }
@@ -81,7 +86,7 @@ async fn requests_made_during_a_reconnect_wait_for_it_or_for_its_failure() {
 
 #[tokio::test]
 async fn a_session_provisions_publishes_and_binds() {
-    at_each_step(async |_, options| {
+    let conversation = async |_: &Broker, options: ConnectOptions| {
         let session = Session::connect(&options).await?;
         assert!(session.max_message_bytes().await.is_some());
         session.create_last_value_queue("state").await?;
@@ -91,13 +96,14 @@ async fn a_session_provisions_publishes_and_binds() {
         assert_eq!(message.body()?.as_bytes(), b"1");
         session.close().await;
         Ok(())
-    })
-    .await;
+    };
+    at_each_step(None, conversation).await;
+    at_each_step(Some(&Authority::new()), conversation).await;
 }
 
 #[tokio::test]
 async fn a_pipeline_starts_its_replay_and_stores_each_message_once() {
-    at_each_step(async |broker, options| {
+    at_each_step(None, async |broker, options| {
         publish(broker, 0..3);
         broker.purge("q");
         let settings = [
@@ -121,7 +127,7 @@ async fn a_pipeline_starts_its_replay_and_stores_each_message_once() {
 
 #[tokio::test]
 async fn a_checkpoint_is_saved_and_found_again() {
-    at_each_step(async |_, options| {
+    at_each_step(None, async |_, options| {
         let strict = || Options::from_iter([("lvq.whenEmpty", "stop")]);
         let mut store = LvqStore::new(options, "orders", strict())?;
         let position = Position::new("the test", 1, &1)?;
@@ -135,7 +141,7 @@ async fn a_checkpoint_is_saved_and_found_again() {
 
 #[tokio::test]
 async fn a_browser_neither_misses_nor_recounts_a_message() {
-    at_each_step(async |broker, mut options| {
+    at_each_step(None, async |broker, mut options| {
         publish(broker, 0..3);
         // Longer than the silence that stands for the end of a queue.
         options.retry_wait = Duration::from_millis(700);
