@@ -16,8 +16,8 @@ use tokio::sync::oneshot;
 
 use crate::binding::{Binding, FlowEnd, Shared};
 use crate::connection::{Connection, Event};
-use crate::failure::{Ending, Peer};
-use crate::ffi::{self, Api};
+use crate::failure::{Ending, Failure, Peer};
+use crate::ffi::{self, Api, Handle, ReturnCode};
 use crate::inbox::Throttle;
 use crate::oauth::Refresher;
 use crate::options::Properties;
@@ -182,10 +182,21 @@ impl Driver {
         self.flows.retain(|binding| binding.shared.number != flow);
     }
 
-    /// `request` is dropped if the session ends before it is answered.
-    pub(crate) fn ask(&mut self, request: Request) {
+    /// Has `ask` make a request with the live session and a tag, once or more. `answer` is dropped
+    /// if the session ends first.
+    pub(crate) fn ask(
+        &mut self,
+        api: &'static Api,
+        ask: impl Fn(Handle, usize) -> ReturnCode + 'static,
+        answer: oneshot::Sender<Result<(), Failure>>,
+    ) {
+        let session = self.connection.session;
+        let ask = Box::new(move |tag| match ask(session, tag) {
+            ffi::WOULD_BLOCK | ffi::NOT_READY => Ok(false),
+            code => Failure::check(api, code).map(|()| true),
+        });
         if self.ending.is_none() {
-            self.requests.push(request);
+            self.requests.push(Request { ask, answer });
         }
     }
 
@@ -219,7 +230,7 @@ impl Driver {
     fn tend(&mut self) -> bool {
         if self.is_up {
             let session = self.connection.session;
-            self.requests.send(session);
+            self.requests.send();
             // SAFETY: the session is live, this thread drives it, and `flows` is dropped first.
             unsafe {
                 self.outbox.send(session, &self.peer);

@@ -11,7 +11,6 @@ use crate::Session;
 use crate::failure::Failure;
 use crate::ffi::{self, Api, Handle, ReturnCode};
 use crate::options::{Properties, c_setting};
-use crate::requests::Request;
 
 /// The library sets no limit on a request that does not block.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -65,12 +64,11 @@ impl Session {
         request: impl Fn(&Api, *const *const c_char, Handle, *mut c_void) -> ReturnCode + Send + 'static,
     ) -> Result<Result<(), Failure>> {
         let ((answer, answered), api) = (oneshot::channel(), self.link.api);
-        let ask = Box::new(move |session, tag| {
-            let (pointers, tag) =
-                (ffi::Properties(&properties).pointers(), ptr::without_provenance_mut(tag));
-            Failure::check(api, request(api, pointers.as_ptr(), session, tag))
-        });
-        self.link.run(move |driver| driver.ask(Request { ask, answer }));
+        let ask = move |session, tag| {
+            let pointers = ffi::Properties(&properties).pointers();
+            request(api, pointers.as_ptr(), session, ptr::without_provenance_mut(tag))
+        };
+        self.link.run(move |driver| driver.ask(api, ask, answer));
         tokio::time::timeout(PATIENCE, answered).await.ok().and_then(Result::ok).ok_or_else(|| {
             Error::new(
                 ErrorKind::Connection,

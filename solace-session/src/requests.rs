@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use tokio::sync::oneshot;
 
 use crate::failure::Failure;
-use crate::ffi::Handle;
 
-/// Makes a request with a session and a tag.
-pub(crate) type Ask = Box<dyn Fn(Handle, usize) -> Result<(), Failure> + Send>;
+/// Makes a request on its session, with a tag. False if the library cannot take it just now.
+pub(crate) type Ask = Box<dyn Fn(usize) -> Result<bool, Failure>>;
 
 pub(crate) struct Request {
     pub ask: Ask,
@@ -29,22 +28,27 @@ impl Requests {
     }
 
     /// Sends those that somebody still waits for.
-    pub(crate) fn send(&mut self, session: Handle) {
+    pub(crate) fn send(&mut self) {
         for request in std::mem::take(&mut self.unsent) {
             if request.answer.is_closed() {
                 continue;
             }
             self.last_tag += 1;
-            let sent = (request.ask)(session, self.last_tag);
-            self.asked.insert(self.last_tag, request);
-            if sent.is_err() {
-                self.answer(self.last_tag, sent);
+            match (request.ask)(self.last_tag) {
+                Ok(true) => drop(self.asked.insert(self.last_tag, request)),
+                Ok(false) => self.unsent.push(request),
+                Err(failure) => self.settle(request, Err(failure)),
             }
         }
     }
 
     pub(crate) fn answer(&mut self, tag: usize, outcome: Result<(), Failure>) {
-        let Some(request) = self.asked.remove(&tag) else { return };
+        if let Some(request) = self.asked.remove(&tag) {
+            self.settle(request, outcome);
+        }
+    }
+
+    fn settle(&mut self, request: Request, outcome: Result<(), Failure>) {
         match outcome {
             Err(failure) if failure.is_outage() => self.unsent.push(request),
             outcome => drop(request.answer.send(outcome)),
@@ -54,5 +58,31 @@ impl Requests {
     /// The connection broke, and no answer will come to what was asked on it.
     pub(crate) fn ask_again(&mut self) {
         self.unsent.extend(std::mem::take(&mut self.asked).into_values());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::failure::subcode::{COMMUNICATION_ERROR, PERMISSION_NOT_ALLOWED};
+
+    #[test]
+    fn a_request_is_repeated_until_the_broker_itself_answers() {
+        let (mut requests, (answer, mut answered)) = (Requests::default(), oneshot::channel());
+        let ask = Box::new(|tag| match tag {
+            1 => Ok(false),
+            2 => Err(Failure::of_subcode(COMMUNICATION_ERROR)),
+            _ => Ok(true),
+        });
+        requests.push(Request { ask, answer });
+        (1..=3).for_each(|_| requests.send());
+        requests.answer(3, Err(Failure::of_subcode(COMMUNICATION_ERROR)));
+        requests.send();
+        requests.ask_again();
+        requests.send();
+        requests.answer(4, Ok(()));
+        assert!(answered.try_recv().is_err(), "that answer was to an earlier try");
+        requests.answer(5, Err(Failure::of_subcode(PERMISSION_NOT_ALLOWED)));
+        assert!(answered.try_recv().unwrap().is_err());
     }
 }

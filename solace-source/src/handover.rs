@@ -10,9 +10,9 @@ use serde::Deserialize;
 use solace_session::{BindOptions, Delivery, Inbox, MessageId, Messages, Session};
 use tokio::time::timeout;
 
-use crate::SourceOptions;
 use crate::inspect::Shut;
 use crate::processed::number;
+use crate::{SourceOptions, browse};
 
 const IGNORE_KEY: &str = "ignoreCheckpointMessageIdComparisonError";
 /// The most messages to browse in search of the checkpoint's.
@@ -54,18 +54,15 @@ enum Unused {
 
 impl From<Error> for Unused {
     fn from(error: Error) -> Self {
-        // A refusal that will not pass costs only repeats. Any other failure is worth another try.
-        match error.kind() {
-            ErrorKind::Connection if error.is_retryable() && !is_refusal(&error) => {
-                Self::Failed(error)
-            }
-            _ => Self::Because(error.to_string()),
+        // A queue's refusal will not pass, and costs only repeats. With no connection, nothing is
+        // known, and going on would repeat rows for no reason.
+        let is_refusal = error.key() == Some("queue") && !error.is_retryable();
+        if is_refusal || error.kind() == ErrorKind::Data {
+            Self::Because(error.to_string())
+        } else {
+            Self::Failed(error)
         }
     }
-}
-
-fn is_refusal(error: &Error) -> bool {
-    error.code().starts_with("QUEUE_") || error.code() == "TOO_MANY_CONSUMERS"
 }
 
 fn because<T>(reason: &str) -> Result<T, Unused> {
@@ -75,7 +72,12 @@ fn because<T>(reason: &str) -> Result<T, Unused> {
 /// The messages on the queue that the connector has certainly processed. Nothing is changed.
 pub(crate) async fn processed(options: &SourceOptions) -> Result<Vec<MessageId>> {
     let session = Session::connect(&options.connection).await?;
-    let found = search(&session, options).await;
+    let found = loop {
+        match search(&session, options).await {
+            Err(Unused::Failed(error)) if browse::was_cut_off(&error) => {}
+            found => break found,
+        }
+    };
     session.close().await;
     let what = format!("the checkpoint of Solace's Spark connector in {:?}", options.handover.lvq);
     match found {
@@ -102,9 +104,7 @@ pub(crate) async fn processed(options: &SourceOptions) -> Result<Vec<MessageId>>
 
 async fn search(session: &Session, options: &SourceOptions) -> Result<Vec<MessageId>, Unused> {
     let Handover { lvq, patience, ignores_incomparable } = &options.handover;
-    let mut browsing = BindOptions::default();
-    browsing.browses = true;
-    let mut browser = match session.bind_with(lvq, &browsing, Messages::default()).await {
+    let mut browser = match browse::start(session, lvq, Messages::default()).await {
         Err(error) if error.code() == "QUEUE_NOT_FOUND" => return Err(Unused::Absent),
         bound => bound?,
     };
@@ -112,11 +112,14 @@ async fn search(session: &Session, options: &SourceOptions) -> Result<Vec<Messag
         return because("that queue gave nothing within `lvq.waitTimeout`");
     };
     let watermark = watermark(received?.0.body()?.as_bytes(), &options.queue)?;
-    check_exclusive(session, &options.queue).await?;
+    let exclusive = check_exclusive(session, &options.queue).await;
+    // A reconnect, which ends the browser, may have changed the order of that check's flows.
+    browser.check()?;
+    exclusive?;
 
     // A partitioned queue, which could pass for exclusive while it rebalances, refuses a browser.
     let scan = Scan { watermark, lower: Vec::new(), incomparable: 0, end: None };
-    let mut browser = session.bind_with(&options.queue, &browsing, scan).await?;
+    let mut browser = browse::start(session, &options.queue, scan).await?;
     while browser.inbox(|scan| scan.end.is_none())
         && timeout(*patience, browser.changed()).await.is_ok()
     {

@@ -6,7 +6,7 @@ use connector_core::{Finding, Layout, Position, Result};
 use solace_session::{BindOptions, Delivery, Inbox, Session};
 
 use crate::position::{self, Mark};
-use crate::{OnBadMessage, SourceOptions, columns};
+use crate::{OnBadMessage, SourceOptions, browse, columns};
 
 /// A browser hears no end of the queue, so a silence this long stands for one.
 const SILENCE: Duration = Duration::from_millis(500);
@@ -113,14 +113,17 @@ impl SourceOptions {
 
     /// Browses the queue, which a partitioned one does not allow.
     pub async fn backlog(&self) -> Result<Backlog> {
-        let (session, mut browsing) =
-            (Session::connect(&self.connection).await?, BindOptions::default());
-        browsing.browses = true;
-        let mut browser = session.bind_with(&self.queue, &browsing, Backlog::default()).await?;
-        while browser.inbox(|seen| seen.messages) < Backlog::MOST_SEEN
-            && tokio::time::timeout(SILENCE, browser.changed()).await.is_ok()
-        {}
-        let seen = browser.check().map(|()| browser.inbox(|seen| seen.clone()));
+        let session = Session::connect(&self.connection).await?;
+        let seen = loop {
+            let mut browser = browse::start(&session, &self.queue, Backlog::default()).await?;
+            while browser.inbox(|seen| seen.messages) < Backlog::MOST_SEEN
+                && tokio::time::timeout(SILENCE, browser.changed()).await.is_ok()
+            {}
+            match browser.check() {
+                Err(error) if browse::was_cut_off(&error) => {}
+                health => break health.map(|()| browser.inbox(|seen| seen.clone())),
+            }
+        };
         session.close().await;
         seen
     }

@@ -29,6 +29,7 @@
 //! replication group message id, by which a sink drops the repeats.
 
 mod batcher;
+mod browse;
 mod columns;
 mod handover;
 mod headers;

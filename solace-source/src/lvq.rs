@@ -7,8 +7,10 @@ use checkpoint::{Checkpoint, CheckpointStore};
 use connector_core::{Error, ErrorKind, Finding, Options, Position, Result, async_trait};
 use futures::future::OptionFuture;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use solace_session::{BindOptions, Body, ConnectOptions, Flow, Message, Messages, Session};
+use solace_session::{Body, ConnectOptions, Flow, Message, Messages, Session};
 use tokio::time::timeout;
+
+use crate::browse;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// Stands in a new queue until the first save, so that an empty one is never normal.
@@ -103,12 +105,25 @@ impl LvqStore {
 
     /// The queue's oldest message, if one comes in time.
     async fn first_message(&mut self) -> Result<Option<Vec<u8>>> {
-        let (name, mut browsing) = (self.name.clone(), BindOptions::default());
-        browsing.browses = true;
-        let bound = self.session().await?.bind_with(&name, &browsing, Messages::default()).await;
-        let browser = self.browser.insert(bound.map_err(|error| error.with_key("lvq.name"))?);
-        let Ok(received) = timeout(self.patience, browser.receive()).await else { return Ok(None) };
-        Ok(Some(received?.0.body()?.as_bytes().to_vec()))
+        let name = self.name.clone();
+        loop {
+            let bound = browse::start(self.session().await?, &name, Messages::default()).await;
+            let browser = self.browser.insert(bound.map_err(|error| error.with_key("lvq.name"))?);
+            match timeout(self.patience, browser.receive()).await {
+                Ok(Err(error)) if browse::was_cut_off(&error) => {}
+                Ok(received) => return Ok(Some(received?.0.body()?.as_bytes().to_vec())),
+                Err(_) => return Ok(None),
+            }
+        }
+    }
+
+    /// Whether a queue that gave nothing to the last load has a message after all.
+    async fn answered_late(&mut self) -> Result<bool> {
+        let Some(browser) = self.browser.take() else { return Ok(false) };
+        if browser.inbox(|inbox| solace_session::Inbox::bytes(inbox) > 0) {
+            return Ok(true);
+        }
+        Ok(browser.check().is_err() && self.first_message().await?.is_some())
     }
 
     fn decode(&self, stored: &[u8]) -> Result<Option<Position>> {
@@ -217,13 +232,10 @@ impl CheckpointStore for LvqStore {
     }
 
     async fn save(&mut self, position: &Position) -> Result<()> {
-        if let Some(browser) = self.browser.take() {
-            if browser.inbox(|inbox| solace_session::Inbox::bytes(inbox) > 0) {
-                let fault = "gave its checkpoint only after the run had started without it";
-                let slow = self.error("LVQ_SLOW", fault, "Raise `lvq.waitTimeout`");
-                return Err(slow.with_retryable(true));
-            }
-            browser.check()?;
+        if self.answered_late().await? {
+            let fault = "gave its checkpoint only after the run had started without it";
+            let slow = self.error("LVQ_SLOW", fault, "Raise `lvq.waitTimeout`");
+            return Err(slow.with_retryable(true));
         }
         self.put(Checkpoint::new(&self.pipeline, position).encode()?).await
     }

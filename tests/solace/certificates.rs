@@ -188,3 +188,19 @@ async fn a_client_certificate_may_be_pem_or_pkcs12_and_jks_gets_its_conversion()
         );
     }
 }
+
+#[tokio::test]
+async fn a_key_that_no_longer_loads_at_a_reconnect_ends_the_session() {
+    let ca = Authority::new();
+    let [certificate, key] = ca.issue("app");
+    ca.write("client.pem", certificate.clone() + &key);
+    let broker = ca.broker().client_ca(ca.issuer.pem()).start().unwrap();
+    let settings = [("SSL_TRUST_STORE", "ca.pem"), ("SSL_KEY_STORE", "client.pem")];
+    let session = connect(&broker, ca.folder.path(), &settings).await.unwrap();
+    let mut flow = session.bind("orders").await.unwrap();
+    ca.write("client.pem", certificate);
+    broker.drop_connections();
+    let ended = tokio::time::timeout(Duration::from_secs(120), flow.receive()).await;
+    let error = ended.expect("it does not wait for ever").unwrap_err();
+    assert!(error.help().unwrap().contains("key"), "{error:?}");
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use checkpoint::CheckpointStore;
 use connector_core::memory::MemoryTable;
-use connector_core::{Options, Pipeline, Position, Result};
+use connector_core::{Options, Pipeline, Position, Result, Resume, Source};
 use solace_session::{Body, ConnectOptions, Message, Retries, Session, Store};
 use solace_source::{End, LvqStore, SourceOptions};
 use solace_testkit::{Broker, Exchange, Queue};
@@ -12,8 +12,9 @@ use tests::{FaultProxy, is_full_scale};
 use tokio::time::{sleep, timeout};
 
 use crate::certificates::Authority;
+use crate::last_processed::connector_checkpoint;
 use crate::session_login::{broker, login, turn_away};
-use crate::source_reading::{PATIENCE, numbers, publish, source};
+use crate::source_reading::{NO_DEADLINE, PATIENCE, next_batch, numbers, publish, source};
 
 /// Has `conversation` with a new broker for each step, until one ends before its cut. At full scale,
 /// each cut is also followed by a second, at each step of the reconnect.
@@ -25,7 +26,12 @@ async fn at_each_step(
     let mut failures = Vec::new();
     for (first, second) in (0..).flat_map(|first| seconds.clone().map(move |it| (first, it))) {
         let builder = tls.map_or_else(Broker::builder, Authority::broker);
-        let broker = builder.replay_log().queue(Queue::new("q").subscribe("t")).start().unwrap();
+        let broker = builder
+            .replay_log()
+            .queue(Queue::new("q").subscribe("t"))
+            .queue(Queue::new("lvq").last_value().subscribe("l"))
+            .start()
+            .unwrap();
         let proxy = FaultProxy::start(&format!("127.0.0.1:{}", broker.port()));
         let mut options = login(&broker);
         options.host = format!("{}://{}", tls.map_or("tcp", |_| "tcps"), proxy.address());
@@ -42,16 +48,6 @@ async fn at_each_step(
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-}
-
-/// Starts `browse` again if it is cut off, as a pipeline would.
-async fn browsing<T>(mut browse: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    loop {
-        match browse().await {
-            Err(error) if error.code() == "BROWSE_INTERRUPTED" && error.is_retryable() => {}
-            outcome => return outcome,
-        }
-    }
 }
 
 #[tokio::test]
@@ -131,9 +127,9 @@ async fn a_checkpoint_is_saved_and_found_again() {
         let strict = || Options::from_iter([("lvq.whenEmpty", "stop")]);
         let mut store = LvqStore::new(options, "orders", strict())?;
         let position = Position::new("the test", 1, &1)?;
-        assert_eq!(browsing(async || store.load().await).await?, None);
-        browsing(async || store.save(&position).await).await?;
-        assert_eq!(browsing(async || store.load().await).await?, Some(position));
+        assert_eq!(store.load().await?, None);
+        store.save(&position).await?;
+        assert_eq!(store.load().await?, Some(position));
         store.close().await
     })
     .await;
@@ -146,8 +142,30 @@ async fn a_browser_neither_misses_nor_recounts_a_message() {
         // Longer than the silence that stands for the end of a queue.
         options.retry_wait = Duration::from_millis(700);
         let options = SourceOptions::new(options, "q");
-        assert_eq!(browsing(async || options.backlog().await).await?.messages, 3);
+        assert_eq!(options.backlog().await?.messages, 3);
         Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_takeover_drops_what_the_spark_job_processed() {
+    at_each_step(None, async |broker, options| {
+        // 110036 is Java's hash code of `q-0`.
+        broker.publish("l", &connector_checkpoint(&["110036"], publish(broker, 0..3)[1]));
+        let settings = [
+            ("host", &*options.host),
+            ("connectRetries", "2"),
+            ("ackLastProcessedMessages", "true"),
+            ("lvq.name", "lvq"),
+            ("batchSize", "1"),
+            NO_DEADLINE,
+        ];
+        let mut source = source(broker, &settings);
+        source.open(Resume::default()).await?;
+        let (taken_over, first) = (next_batch(&mut source).await, next_batch(&mut source).await);
+        assert_eq!((taken_over.0, first.0), (vec![], vec![2]));
+        source.close().await
     })
     .await;
 }

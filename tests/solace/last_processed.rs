@@ -1,9 +1,9 @@
 //! `ackLastProcessedMessages`: the ids in Weir's own position, and the Spark connector's checkpoint.
 
-use connector_core::{Item, Position, Resume, Source};
+use connector_core::{ErrorKind, Item, Position, Resume, Source};
 use solace_session::{Body, Header, Session};
 use solace_source::SolaceSource;
-use solace_testkit::{Broker, Message, Queue, Rgmid};
+use solace_testkit::{Broker, Exchange, Message, Queue, Refusal, Rgmid};
 
 use crate::pipeline::{Pipeline, QUEUE, TOPIC};
 use crate::session_login::{broker, login};
@@ -78,10 +78,32 @@ fn send(pipeline: &Pipeline, numbers: std::ops::Range<u64>) -> Vec<Rgmid> {
         .collect()
 }
 
-fn save(pipeline: &Pipeline, partitions: &[&str], id: impl std::fmt::Display) {
+pub fn connector_checkpoint(partitions: &[&str], id: impl std::fmt::Display) -> Message {
     let entry = |partition| format!(r#"{{"partitionId":"{partition}","messageIDs":"{id}"}}"#);
     let entries: Vec<_> = partitions.iter().map(entry).collect();
-    pipeline.broker.publish("job/offset", &Message::xml(format!("[{}]", entries.join(","))));
+    Message::xml(format!("[{}]", entries.join(",")))
+}
+
+fn save(pipeline: &Pipeline, partitions: &[&str], id: impl std::fmt::Display) {
+    pipeline.broker.publish("job/offset", &connector_checkpoint(partitions, id));
+}
+
+#[tokio::test]
+async fn a_takeover_that_loses_the_broker_fails_rather_than_repeat_rows() {
+    let broker = Broker::builder().queue(Queue::new("q")).queue(Queue::new("lvq")).start().unwrap();
+    let settings = [ON, ("lvq.name", "lvq"), ("lvq.waitTimeout", "1h"), ("reconnectRetries", "1")];
+    let mut source = source(&broker, &settings);
+    let lose = async {
+        while broker.logins() == 0 {
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        // The reconnect is refused, and a new session would not be.
+        broker.refuse_next(Exchange::Login, Refusal::TOO_MANY_CLIENTS, 1);
+        broker.drop_connections();
+    };
+    let (opened, ()) = tokio::join!(source.open(Resume::default()), lose);
+    assert_eq!(opened.unwrap_err().kind(), ErrorKind::Connection);
 }
 
 #[test]

@@ -103,6 +103,24 @@ async fn a_slow_answer_is_never_overwritten_as_if_it_were_a_first_start() {
     assert_eq!(late.load().await.unwrap(), Some(at(1)));
 }
 
+#[tokio::test]
+async fn after_a_reconnect_the_first_save_looks_at_an_empty_queue_again() {
+    for (is_slow, expected) in [(false, None), (true, Some("LVQ_SLOW"))] {
+        let broker = administered(proper());
+        let mut store = store(&broker, "orders", &NAMED);
+        broker.hold_deliveries("state", is_slow);
+        assert_eq!(store.load().await.unwrap(), None);
+        let logins = broker.logins();
+        broker.drop_connections();
+        tests::wait_for("the reconnect", || broker.logins() > logins);
+        if is_slow {
+            broker.publish("state/topic", &Message::binary("a checkpoint"));
+            broker.hold_deliveries("state", false);
+        }
+        assert_eq!(store.save(&at(1)).await.err().map(|error| error.code()), expected);
+    }
+}
+
 #[test]
 fn a_pipeline_says_so_when_its_queue_was_emptied() {
     let pipeline = Pipeline::new("");

@@ -78,6 +78,11 @@ impl Failure {
         Self { subcode: info.subcode, text }
     }
 
+    #[cfg(test)]
+    pub(crate) fn of_subcode(subcode: u32) -> Self {
+        Self { subcode, text: String::new() }
+    }
+
     pub(crate) fn check(api: &Api, code: ReturnCode) -> Result<(), Self> {
         if code == ffi::FAIL { Err(Self::last(api)) } else { Ok(()) }
     }
