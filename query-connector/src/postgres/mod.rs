@@ -134,9 +134,9 @@ impl Dialect for Postgres {
 
     fn written_since(&self, then: &Versions, now: &Versions) -> Option<String> {
         let age = now.horizon.checked_sub(then.horizon)?;
-        (age < MAX_AGE).then(|| {
-            format!("(age(xmin) BETWEEN 1 AND (SELECT age('{}'::xid)))", then.horizon as u32)
-        })
+        let oldest = format!("(SELECT age('{}'::xid))", then.horizon as u32);
+        // Most rows fail the first test, and BETWEEN would make it second.
+        (age < MAX_AGE).then(|| format!("(age(xmin) <= {oldest} AND age(xmin) >= 1)"))
     }
 
     async fn connect(&self, catalog: Option<&str>) -> Result<Box<dyn Session>> {
