@@ -1,13 +1,14 @@
 //! Encoding and decoding run on blocking threads, and reach the store from there.
 
 use std::num::NonZero;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use checkpoint::Folder;
 use connector_core::{Error, ErrorKind, Result};
 use parquet::errors::ParquetError;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 
 /// Each worker holds a row group and an upload in memory.
 const MOST_WORKERS: usize = 4;
@@ -45,9 +46,39 @@ where
     async { task.await.map_err(|cause| Error::internal("a worker stopped").with_source(cause))? }
 }
 
+/// Takes work that mostly waits on the store off the hands of [`in_parallel`]'s workers.
+pub(crate) struct Background<'a> {
+    pub io: &'a Io,
+    places: Arc<Semaphore>,
+}
+
+impl<'a> Background<'a> {
+    pub fn new(io: &'a Io) -> Self {
+        Self { io, places: Arc::new(Semaphore::new(workers())) }
+    }
+
+    /// Like [`blocking`], but first waits while there is as much work under way as there are
+    /// workers, so that a slow store does not fill memory.
+    pub fn start<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> Result<T> + Send + 'static,
+    {
+        let place = self.io.wait(self.places.clone().acquire_owned());
+        let _runtime = self.io.runtime.enter();
+        blocking(move || {
+            let _place = place;
+            work()
+        })
+    }
+}
+
+fn workers() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_WORKERS)
+}
+
 /// `work` for each of `items`, on a few threads, in the order of `items`.
 pub(crate) fn in_parallel<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
     let mut results: Vec<_> = items.iter().map(|_| None).collect();
     let queue = Mutex::new(items.iter().zip(&mut results));
     let next = || queue.lock().ok()?.next();
@@ -57,7 +88,7 @@ pub(crate) fn in_parallel<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T 
         }
     };
     std::thread::scope(|scope| {
-        for _ in 1..cores.min(MOST_WORKERS).min(items.len()) {
+        for _ in 1..workers().min(items.len()) {
             scope.spawn(worker);
         }
         worker();

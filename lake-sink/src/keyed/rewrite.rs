@@ -6,10 +6,12 @@ use arrow::array::{ArrayRef, BooleanArray};
 use arrow::compute::{filter, interleave};
 use arrow::datatypes::Field;
 use connector_core::Result;
+use futures::FutureExt;
+use futures::future::{BoxFuture, join_all, ready};
 
 use crate::data::{Column, DataFile, DeletionVector, FileWriter, RowGroup};
 use crate::delta::{Shape, Staged, Staging};
-use crate::io::{Io, in_parallel};
+use crate::io::{Background, Io, in_parallel};
 use crate::log::Add;
 
 /// A file is written again, without its deleted rows, once they are more than one in this many.
@@ -59,8 +61,11 @@ impl Edit {
     }
 }
 
+/// A file that is being made durable while its worker goes on to the next.
+type Ending = BoxFuture<'static, Result<Staged>>;
+
 /// The files that take one's place, unless it stays, and what was found in it.
-type Outcome<T> = Result<(Option<Vec<Staged>>, T)>;
+type Outcome<T> = Result<(Option<Vec<Ending>>, T)>;
 
 /// A table's files as a commit under way has left them.
 pub(crate) struct Files {
@@ -89,6 +94,7 @@ impl Files {
         decide: impl Fn(&Arc<Add>, &DataFile) -> Result<(Vec<Edit>, T)> + Sync,
     ) -> Result<Vec<T>> {
         let Staging { io, shape, .. } = &self.staging;
+        let background = Background::new(io);
         let outcomes = in_parallel(files, |add| {
             let file = DataFile::open(io, add)?;
             let (edits, found) = decide(add, &file)?;
@@ -102,9 +108,9 @@ impl Files {
                 && is_committed
                 && let Some(marked) = mark_deleted(io, add, &file, &edits)?
             {
-                return Ok((Some(vec![marked]), found));
+                return Ok((Some(vec![ready(Ok(marked)).boxed()]), found));
             }
-            Ok((Some(rewrite(io, shape, add, &file, &edits)?), found))
+            Ok((Some(rewrite(&background, shape, add, &file, &edits)?), found))
         });
         self.replace(files, outcomes)
     }
@@ -112,9 +118,9 @@ impl Files {
     /// Writes every committed file again, in the table's present types.
     pub fn rewrite_kept(&mut self) -> Result<()> {
         let Staging { io, shape, .. } = &self.staging;
-        let files = self.kept.clone();
+        let (files, background) = (self.kept.clone(), Background::new(io));
         let outcomes = in_parallel(&files, |add| {
-            Ok((Some(rewrite(io, shape, add, &DataFile::open(io, add)?, &[])?), ()))
+            Ok((Some(rewrite(&background, shape, add, &DataFile::open(io, add)?, &[])?), ()))
         });
         self.replace(&files, outcomes).map(drop)
     }
@@ -125,6 +131,7 @@ impl Files {
             let (new, found) = outcome?;
             let Some(new) = new else { return Ok(found) };
             let Staging { io, done, .. } = &mut self.staging;
+            let new: Vec<_> = io.wait(join_all(new)).into_iter().collect::<Result<_>>()?;
             self.removed.extend(self.kept.extract_if(.., |kept| Arc::ptr_eq(kept, old)));
             for unpublished in done.extract_if(.., |staged| Arc::ptr_eq(&staged.add, old)) {
                 io.wait(unpublished.discard(&io.folder));
@@ -154,13 +161,17 @@ fn mark_deleted(io: &Io, add: &Add, file: &DataFile, edits: &[Edit]) -> Result<O
 }
 
 fn rewrite(
-    io: &Io,
+    background: &Background,
     shape: &Shape,
     add: &Add,
     file: &DataFile,
     edits: &[Edit],
-) -> Result<Vec<Staged>> {
-    let (mut written, mut open) = (Vec::new(), None);
+) -> Result<Vec<Ending>> {
+    let (io, mut written, mut open) = (background.io, Vec::new(), None);
+    let end = |writer| {
+        let partition = add.partition_values.clone();
+        background.start(|| Staged::finish(writer, partition)).boxed()
+    };
     let untouched = Edit::default();
     for index in 0..file.groups().len() {
         let (edit, mut keep) = (edits.get(index).unwrap_or(&untouched), file.live(index));
@@ -180,13 +191,11 @@ fn rewrite(
         writer.write_from(&group, |field| edit.column(&group, field, keep.as_ref()))?;
         // A last row group stays with the others, or each rewrite would split a small file off.
         if writer.is_full() && index + 2 < file.groups().len() {
-            written.push(Staged::finish(writer, add.partition_values.clone())?);
+            written.push(end(writer));
         } else {
             open = Some(writer);
         }
     }
-    written.extend(
-        open.map(|writer| Staged::finish(writer, add.partition_values.clone())).transpose()?,
-    );
+    written.extend(open.map(end));
     Ok(written)
 }
