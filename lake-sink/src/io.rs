@@ -10,7 +10,7 @@ use parquet::errors::ParquetError;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
-/// Each worker holds a row group and an upload in memory.
+/// Each worker holds a row group and up to two uploads in memory.
 const MOST_WORKERS: usize = 4;
 
 /// A table's folder, for code on a blocking thread.

@@ -9,8 +9,8 @@ pub(crate) async fn start<I: Inbox>(session: &Session, queue: &str, inbox: I) ->
     session.bind_with(queue, &browsing, inbox).await
 }
 
-/// Whether a reconnect cut a browser off. It should then [`start`] again on the same session, which
-/// waits for the broker as long as `reconnectRetries` allows.
+/// Whether a reconnect or a rebind cut a browser off. It should then [`start`] again on the same
+/// session, which waits for the broker as long as `reconnectRetries` allows.
 pub(crate) fn was_cut_off(error: &Error) -> bool {
     error.code() == "BROWSE_INTERRUPTED"
 }

@@ -1,13 +1,17 @@
 //! `ackLastProcessedMessages`: the ids in Weir's own position, and the Spark connector's checkpoint.
 
+use std::time::Duration;
+
 use connector_core::{ErrorKind, Item, Position, Resume, Source};
 use solace_session::{Body, Header, Session};
 use solace_source::SolaceSource;
 use solace_testkit::{Broker, Exchange, Message, Queue, Refusal, Rgmid};
+use tests::FaultProxy;
+use tokio::time::{sleep, timeout};
 
 use crate::pipeline::{Pipeline, QUEUE, TOPIC};
 use crate::session_login::{broker, login};
-use crate::source_reading::{NO_DEADLINE, next_batch, numbers, opened, publish, source};
+use crate::source_reading::{NO_DEADLINE, PATIENCE, next_batch, numbers, opened, publish, source};
 
 const ON: (&str, &str) = ("ackLastProcessedMessages", "true");
 /// Java's hash codes of `orders-0` and `orders-1`.
@@ -95,15 +99,35 @@ async fn a_takeover_that_loses_the_broker_fails_rather_than_repeat_rows() {
     let mut source = source(&broker, &settings);
     let lose = async {
         while broker.logins() == 0 {
-            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            sleep(Duration::from_millis(5)).await;
         }
-        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        sleep(Duration::from_millis(200)).await;
         // The reconnect is refused, and a new session would not be.
         broker.refuse_next(Exchange::Login, Refusal::TOO_MANY_CLIENTS, 1);
         broker.drop_connections();
     };
-    let (opened, ()) = tokio::join!(source.open(Resume::default()), lose);
-    assert_eq!(opened.unwrap_err().kind(), ErrorKind::Connection);
+    let (opened, ()) = tokio::join!(timeout(PATIENCE, source.open(Resume::default())), lose);
+    assert_eq!(opened.unwrap().unwrap_err().kind(), ErrorKind::Connection);
+}
+
+#[tokio::test]
+async fn a_takeover_whose_bind_is_cut_off_fails_unless_it_may_reconnect() {
+    for reconnects in ["0", "1"] {
+        let broker = Broker::builder().queue(Queue::new("q")).start().unwrap();
+        let proxy = FaultProxy::start(&format!("127.0.0.1:{}", broker.port()));
+        proxy.lose_request("job.state");
+        let host = format!("tcp://{}", proxy.address());
+        let settings = [
+            ON,
+            ("host", &host),
+            ("lvq.name", "job.state"),
+            ("reconnectRetries", reconnects),
+            ("reconnectRetryWaitInMillis", "0"),
+        ];
+        let mut source = source(&broker, &settings);
+        let opened = source.open(Resume::default()).await.err().map(|error| error.code());
+        assert_eq!(opened, (reconnects == "0").then_some("CONNECTION_LOST"));
+    }
 }
 
 #[test]

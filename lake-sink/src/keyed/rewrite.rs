@@ -139,7 +139,8 @@ impl Files {
             done.extend(new);
             Ok(found)
         };
-        // Every outcome is taken in, even after an error, so that closing deletes all new files.
+        // Every outcome is taken in, even after an error, so that closing deletes the others' new
+        // files. Those of a rewrite that failed are left to a vacuum.
         let found: Vec<_> = files.iter().zip(outcomes).map(take_in).collect();
         found.into_iter().collect()
     }
