@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use connector_core::{Error, Result};
 use p12_keystore::{KeyStore, Pkcs12Archive, Pkcs12ImportPolicy};
+use pkcs8::pkcs5::pbes2::Parameters;
+use pkcs8::{PrivateKeyInfoRef, SecretDocument};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use secrecy::{ExposeSecret, SecretString};
+use uuid::Uuid;
 
 const JKS_MAGIC: &[u8] = &[0xfe, 0xed, 0xfe, 0xed];
 const JCEKS_MAGIC: &[u8] = &[0xce, 0xce, 0xce, 0xce];
@@ -79,21 +82,30 @@ impl Store {
         }
     }
 
-    /// A PEM file with the chain and the key: the store itself, or one made in `scratch`.
-    pub(crate) fn identity(&self, key: &str, scratch: &Path) -> Result<PathBuf> {
-        let Content::Der(der) = self.read(key)? else { return Ok(self.path.clone()) };
+    /// A PEM store with the chain and the key: this one, or one made in `scratch`. A process that is
+    /// killed leaves that file behind, so its key has a random password that only the result holds.
+    pub(crate) fn identity(&self, key: &str, scratch: &Path) -> Result<Self> {
+        let Content::Der(der) = self.read(key)? else { return Ok(self.clone()) };
         let store =
             KeyStore::from_pkcs12(&der, self.password.expose_secret(), Pkcs12ImportPolicy::Strict);
         let store = store.map_err(|cause| self.not_pkcs12(key, cause))?;
         let (_, chain) = store.private_key_chain().ok_or_else(|| {
             self.fault(key, "holds no private key with a certificate", "Export both into it")
         })?;
-        let certificates =
-            chain.certs().iter().map(|certificate| pem("CERTIFICATE", certificate.as_der()));
-        write(
-            &scratch.join("client.pem"),
-            &certificates.chain([pem("PRIVATE KEY", chain.key().as_der())]).collect::<String>(),
-        )
+        let password = Uuid::new_v4().to_string();
+        let encrypted = encrypt(chain.key().as_der(), &password).map_err(|cause| {
+            self.fault(key, "holds a private key that cannot be read", "Export it again")
+                .with_source(cause.to_string())
+        })?;
+        let mut text = pem("ENCRYPTED PRIVATE KEY", encrypted.as_bytes());
+        for certificate in chain.certs() {
+            text += &pem("CERTIFICATE", certificate.as_der());
+        }
+        Ok(Self::new(write(&scratch.join("client.pem"), &text)?).with_password(password))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     pub(crate) fn check_readable(&self, key: &str) -> Result<()> {
@@ -136,6 +148,14 @@ impl Store {
         }
         Error::config(key, format!("the store {:?} {fault}", self.path)).with_help(help)
     }
+}
+
+/// `password` is random, so one round of hashing is enough.
+fn encrypt(key: &[u8], password: &str) -> pkcs8::Result<SecretDocument> {
+    let salt = Uuid::new_v4().into_bytes();
+    let iv = Uuid::new_v4().into_bytes();
+    let parameters = Parameters::generate_pbkdf2_sha256_aes256cbc(1, &salt, iv)?;
+    PrivateKeyInfoRef::try_from(key)?.encrypt_with_params(parameters, password)
 }
 
 pub(crate) fn pem(label: &str, der: &[u8]) -> String {

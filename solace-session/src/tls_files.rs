@@ -33,17 +33,17 @@ impl ConnectOptions {
         }
         if let Auth::Certificate { store, key, .. } = &self.auth {
             // The library would log whatever stands in place of a file that it cannot read.
-            if let Some(key) = key {
-                Store::new(key)
-                    .check_readable("solace.apiProperties.SSL_CLIENT_PRIVATE_KEY_FILE")?;
+            let key = key.as_ref().map(|key| Store::new(key).with_password(store.password()));
+            if let Some(key) = &key {
+                key.check_readable("solace.apiProperties.SSL_CLIENT_PRIVATE_KEY_FILE")?;
             }
             let chain = store.identity(KEY_STORE, scratch.path())?;
             let key = key.as_ref().unwrap_or(&chain);
             properties.extend([
-                path_property(c"SESSION_SSL_CLIENT_CERTIFICATE_FILE", KEY_STORE, &chain)?,
-                path_property(c"SESSION_SSL_CLIENT_PRIVATE_KEY_FILE", KEY_STORE, key)?,
+                path_property(c"SESSION_SSL_CLIENT_CERTIFICATE_FILE", KEY_STORE, chain.path())?,
+                path_property(c"SESSION_SSL_CLIENT_PRIVATE_KEY_FILE", KEY_STORE, key.path())?,
             ]);
-            let password = c_setting(KEY_STORE, store.password(), MAX_PASSWORD_BYTES)?;
+            let password = c_setting(KEY_STORE, key.password(), MAX_PASSWORD_BYTES)?;
             if !password.is_empty() {
                 properties.push((c"SESSION_SSL_CLIENT_PRIVATE_KEY_FILE_PASSWORD", password));
             }

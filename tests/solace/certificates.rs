@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use connector_core::{Options, Result};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustix::process::Signal;
+use serde_json::json;
 use solace_session::{Body, ConnectOptions, Message, Session};
 use solace_testkit::{Broker, Builder, Queue};
 use tempfile::TempDir;
-use tests::Ran;
+use tests::{Ran, Running};
 
 /// A CA, and a folder with its certificate as `ca.pem`.
 pub struct Authority {
@@ -186,6 +188,39 @@ async fn a_client_certificate_may_be_pem_or_pkcs12_and_jks_gets_its_conversion()
             error.help().unwrap().contains(cure) && !format!("{error:?}").contains("hunter2"),
             "{error:?}"
         );
+    }
+}
+
+#[test]
+fn a_killed_process_leaves_no_usable_key() {
+    let ca = Authority::new();
+    let [certificate, key] = ca.issue("app");
+    ca.write("client.pem", certificate + &key);
+    ca.openssl("pkcs12 -export -in client.pem -out client.p12 -passout pass:s3cret");
+    let broker = ca.broker().client_ca(ca.issuer.pem()).start().unwrap();
+    let source = json!({
+        "host": broker.url(), "vpn": "default", "queue": "orders",
+        "solace.apiProperties.SSL_TRUST_STORE": "ca.pem",
+        "solace.apiProperties.SSL_KEY_STORE": "client.p12",
+        "solace.apiProperties.SSL_KEY_STORE_PASSWORD": "s3cret",
+    });
+    let file = json!({"name": "t", "source": {"solace": source}, "sink": {"delta": {"path": "t"}}});
+    ca.write("weir.yaml", file.to_string());
+    let temporary = TempDir::new().unwrap();
+    let mut command = Command::new(tests::weir());
+    command.args(["run", "weir.yaml"]).current_dir(&ca.folder).env("TMPDIR", temporary.path());
+    broker.publish("shop/new", &solace_testkit::Message::text("two teas"));
+    let running = Running::start(&mut command);
+    broker.wait_until("orders", |queue| queue.depth == 0);
+    running.stop(Signal::KILL);
+
+    let folders = std::fs::read_dir(&temporary).unwrap();
+    let mut keys = folders.map(|folder| folder.unwrap().path().join("client.pem"));
+    let left = keys.find(|key| key.exists()).unwrap();
+    for password in ["pass:", "pass:s3cret"] {
+        let mut open = Command::new("openssl");
+        let opened = open.args(["pkey", "-passin", password, "-in"]).arg(&left).output().unwrap();
+        assert!(!opened.status.success(), "{password}");
     }
 }
 
