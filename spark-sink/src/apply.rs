@@ -104,8 +104,15 @@ impl Apply<'_> {
 
     /// No SQL statement changes columns and rows at once and keeps the table's history.
     async fn replace_columns_and_rows(&self, table: &mut Table, rows: &str) -> Result<()> {
+        let columns = self.plan.stored();
+        let mut partition_columns = table.partition_columns.clone();
+        partition_columns.retain(|name| find(&columns, name).is_some());
+        // Delta refuses a table that is partitioned by all of its columns.
+        if partition_columns.len() == columns.len() {
+            partition_columns.clear();
+        }
         let writer = self.server.run(rows).await?.write().format("delta").mode(SaveMode::Overwrite);
-        let writer = writer.option("overwriteSchema", true);
+        let writer = writer.option("overwriteSchema", true).partition_by(&partition_columns);
         let write = async { writer.save_path(&table.location).await.map_err(failed) };
         self.server.once(self.once, write).await?;
         table.refresh(self.server).await

@@ -154,4 +154,8 @@ fn renamed_excluded_and_dropped_columns_leave_no_stale_value() {
         ["1 7 mine null 5", "2 x mine old null"]
     );
     assert!(scene.folder.path().join("t/label=7").is_dir(), "it is still partitioned");
+
+    database.run("UPDATE t SET label = '8' WHERE id = 1");
+    run(scene.pipeline("t", &source, &sink).arg("--full-refresh"));
+    assert!(scene.folder.path().join("t/label=8").is_dir(), "also with the source's columns");
 }
