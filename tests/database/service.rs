@@ -61,6 +61,7 @@ fn database_that_hangs_holds_up_no_other_and_the_metrics_tell_them_apart() {
     let url = format!("postgresql://u@{}/db?connect_timeout=3600", hanging.local_addr().unwrap());
     let folder = tempfile::tempdir().unwrap();
     write(folder.path(), "dead", json!({"url": url, "tables": "*"}));
+    write(folder.path(), "gone", json!({"url": "sqlite:nowhere.db", "tables": "*"}));
     write(folder.path(), "shop", json!({"url": db.url, "tables": "*", "cursor_column": "at"}));
     let arguments = ["--every", "100ms", "--metrics", "127.0.0.1:0"];
     let running = Running::start(run(folder.path()).args(arguments));
@@ -78,7 +79,11 @@ fn database_that_hangs_holds_up_no_other_and_the_metrics_tell_them_apart() {
         value(&running, r#"weir_pipeline_ready{pipeline="shop"}"#) == Some(1.0)
     });
     assert_eq!(value(&running, r#"weir_pipeline_ready{pipeline="dead"}"#), Some(0.0));
-    running.stop(Signal::TERM).succeeded();
+    let errors =
+        |name| value(&running, &format!(r#"weir_errors_total{{pipeline="{name}",table=""}}"#));
+    wait_for("the error of a listing", || errors("gone") >= Some(1.0));
+    assert_eq!(errors("shop"), Some(0.0));
+    running.stop(Signal::TERM).failed(1, &["DATABASE_NOT_FOUND"]);
 }
 
 #[test]

@@ -110,10 +110,14 @@ fn metrics_count_rows_and_a_standby_consumer_is_ready() {
 
     pipeline.broker.go_down();
     wait_for("a reconnect to show", || from_active("/ready").contains("503"));
+    // Longer than a consumer waits before it says that it is on standby.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    assert!(!active.printed().1.contains("standby"), "{:?}", active.printed());
     pipeline.broker.come_back().unwrap();
     wait_for("its end to show", || from_active("/ready").contains("200 OK"));
 
     let (standby, from_standby) = serving(&pipeline);
+    wait_for("it to say so", || standby.printed().1.contains("is on standby"));
     wait_for("a ready standby", || from_standby("/ready").contains("200 OK"));
     assert!(
         from_standby("/metrics")

@@ -74,7 +74,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
             Level::INFO => ("info", None),
             _ => ("debug", None),
         };
-        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let time = now();
         let text = escaped(&message);
         note(&match colour {
             _ if is_json() => {
@@ -85,6 +85,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
             None => text.into_owned(),
         });
     }
+}
+
+pub(super) fn now() -> String {
+    humantime::format_rfc3339_millis(SystemTime::now()).to_string()
 }
 
 /// An event's message, and then its other fields.

@@ -26,6 +26,13 @@ struct Table {
     table: String,
 }
 
+impl Table {
+    /// For what is no one table's, such as a database whose tables cannot be listed.
+    fn none_of(pipeline: &str) -> Self {
+        Self { pipeline: pipeline.to_owned(), table: String::new() }
+    }
+}
+
 type Counters = Family<Table, Counter>;
 type Gauges = Family<Table, Gauge>;
 type Histograms = Family<Table, Histogram, fn() -> Histogram>;
@@ -83,7 +90,7 @@ impl Metrics {
         let started = ConstGauge::new(seconds(SystemTime::now()));
         all.register("start_timestamp_seconds", "When this process started", started);
         let health = plans.iter().map(|plan| (plan.name(), PipelineHealth::new(plan)));
-        Self {
+        let metrics = Self {
             health: Mutex::new(health.collect()),
             pipeline_ready: add(all, "pipeline_ready", "1 if all of the pipeline is working"),
             next_run: add(all, "next_run_timestamp_seconds", "When the next run or retry is due"),
@@ -103,7 +110,11 @@ impl Metrics {
             commit_time: add_histograms(all, "commit_duration_seconds", "How long a commit took"),
             delay: add_histograms(all, "event_delay_seconds", "From a commit's oldest event to it"),
             registry,
+        };
+        for plan in plans.iter().filter(|plan| !plan.is_queue()) {
+            metrics.errors.get_or_create_owned(&Table::none_of(&plan.name()));
         }
+        metrics
     }
 
     fn health(&self) -> MutexGuard<'_, BTreeMap<String, PipelineHealth>> {
@@ -125,6 +136,9 @@ impl Metrics {
             Notice::Gone(gone) => self.forget(&table(&gone.name)),
             Notice::Step { name, event, .. } => self.step(&table(name), event, health.is_queue),
             Notice::Passed(pass) => self.end(&table(&pass.name), pass),
+            Notice::Failed(failure) if failure.table.is_none() && !health.is_queue => {
+                self.errors.get_or_create(&Table::none_of(pipeline)).inc();
+            }
             Notice::Waiting { time, .. } => {
                 let pipeline = Pipeline { pipeline: pipeline.to_owned() };
                 self.next_run.get_or_create(&pipeline).set(seconds(SystemTime::now() + *time));

@@ -85,7 +85,10 @@ pub fn error(subject: Option<&str>, error: &Error) {
     let help = error.help();
     if is_json() {
         let message = error.to_string();
-        let object = json!({"level": "error", "code": code, "table": subject, "message": message, "place": place, "cause": cause, "help": help});
+        let object = json!({
+            "time": logs::now(), "level": "error", "code": code, "table": subject,
+            "message": message, "place": place, "cause": cause, "help": help,
+        });
         return note(&object.to_string());
     }
     let stderr = std::io::stderr();
