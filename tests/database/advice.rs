@@ -123,3 +123,19 @@ fn a_run_asks_for_an_index_only_once_the_table_is_large() {
     assert!(!is_asked("INSERT INTO t VALUES (0, 0)"));
     assert!(is_asked("INSERT INTO t SELECT n, n FROM generate_series(1, 110000) n"));
 }
+
+#[test]
+fn verify_does_not_blame_a_cursor_that_the_table_lacks() {
+    let mut db = Database::new(Dbms::Postgres);
+    let folder = tempfile::tempdir().unwrap();
+    db.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)");
+    weir(folder.path(), &["init", &db.url]);
+    weir(folder.path(), &["run", "weir.yaml"]);
+    db.run("UPDATE t SET id = 4 WHERE id = 1");
+    let mut verify = Command::new(tests::weir());
+    verify.current_dir(&folder).args(["verify", "weir.yaml"]);
+    let said = Ran::of(verify.env("WEIR_DB_PASSWORD", Database::PASSWORD)).failed(1, &[]).stdout;
+    assert!(said.contains("The next run takes it in") && !said.contains("advancing"), "{said}");
+    weir(folder.path(), &["run", "weir.yaml"]);
+    weir(folder.path(), &["verify", "weir.yaml"]);
+}

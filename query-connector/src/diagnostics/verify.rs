@@ -43,6 +43,8 @@ pub struct Verification {
     pub kept: u64,
     /// Excluded columns that the destination still has.
     pub excluded_columns: Vec<String>,
+    /// Whether the table has a cursor. Without one, each pass compares every row.
+    pub has_cursor: bool,
 }
 
 impl Verification {
@@ -99,6 +101,7 @@ pub(super) async fn verify(pass: &mut Pass) -> Result<Verification> {
     }
 
     let mut found = Verification { rows: rows.count as u64, ..Verification::default() };
+    found.has_cursor = schema.cursor.is_some();
     if pass.table.is_some() {
         found.excluded_columns = pass.plan.layout.excluded().to_vec();
     }

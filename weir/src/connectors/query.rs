@@ -9,7 +9,8 @@ use crate::connector::{
     Reading, SourceConfig, Start, Table, TableFigures, TableName, TableOptions,
 };
 
-const EXTRA_ROWS: &str = "These were deleted, marked as deleted or filtered out without the cursor advancing. The next sweep removes them; in a Lakeflow file, only with `hard_deletes: true` or `hard_deletion_sync_min_interval_in_seconds`";
+const EXTRA_ROWS: &str = "These were deleted, marked as deleted or filtered out at the source. The next sweep removes them; in a Lakeflow file, only with `hard_deletes: true` or `hard_deletion_sync_min_interval_in_seconds`";
+const NO_CURSOR: &str = "The table has no cursor, so any change since the last run shows here. The next run takes it in";
 
 pub(crate) struct Tables {
     pub plan: Plan,
@@ -137,6 +138,9 @@ impl Input for DatabaseTable {
             "These changed without the cursor advancing past the mark, so only a sweep finds them. {}",
             Verification::STALLED_CURSOR
         );
+        if !found.has_cursor {
+            stalled = NO_CURSOR.to_owned();
+        }
         if !has_run {
             stalled =
                 "This pipeline has never committed there. Run it, or check `name` and the sink"
