@@ -87,6 +87,9 @@ fn news(pass: &Pass) -> Vec<String> {
             "column {name:?} is computed from now on. A Delta table's old files hold its original values until they are vacuumed, and its log keeps the least and the greatest of each file until that is cleaned. What was sent elsewhere stays as it was"
         ));
     }
+    if plan.is_requested && plan.layout.replaces() && schema.has_expressions() {
+        news.push("it starts again. If a computed column has ever landed as it was, the table's old files and its log still hold such values until they are cleaned".to_owned());
+    }
     news
 }
 

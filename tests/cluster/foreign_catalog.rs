@@ -147,3 +147,19 @@ fn a_query_is_masked_on_the_cluster_and_a_failure_shows_no_value() {
     let said = run(pipeline("left(v, 1)").arg("--dry-run"));
     assert!(said.contains("update 2") && scene.versions("masked") == versions, "{said}");
 }
+
+#[test]
+fn a_query_reads_the_schema_that_is_named() {
+    let scene = Scene::on(&remote());
+    let schema = format!("s_{}", uuid::Uuid::new_v4().simple());
+    let place = scene.folder.path().join("schema");
+    scene.execute(&format!("CREATE SCHEMA {schema} LOCATION '{}'", place.display()));
+    scene.execute(&format!("CREATE VIEW {schema}.v AS SELECT 7 AS id"));
+    let source = format!(
+        "query: {{url: '{}', source_query: SELECT * FROM v, primary_keys: [id], \
+         source_catalog: spark_catalog, source_schema: {schema}}}",
+        scene.remote
+    );
+    run(&mut scene.pipeline("t", &source, &scene.sink("t", "")));
+    assert_eq!(scene.sql(&format!("SELECT * FROM {}", scene.table("t"))), ["7"]);
+}

@@ -87,3 +87,32 @@ fn a_project_from_init_reads_its_own_file_after_it_is_moved() {
     weir(&new, &["run", "weir.yaml"]);
     assert_eq!(rows(&new.join("lake/t"), "v", "true"), ["new"]);
 }
+
+#[test]
+fn a_file_of_the_same_name_in_another_folder_is_another_database() {
+    let mut scene = Scene::new(Dbms::Sqlite, "SCD_TYPE_1");
+    let mut other = Scene::new(Dbms::Sqlite, "SCD_TYPE_1");
+    scene.sql(ROWS);
+    other.sql(&ROWS.replace("eu", "us"));
+    let root = tempfile::tempdir().unwrap();
+    let [eu, us] = ["eu", "us"].map(|name| root.path().join(name).join("shop.db"));
+    for (source, file) in [(&mut scene, &eu), (&mut other, &us)] {
+        std::fs::create_dir(file.parent().unwrap()).unwrap();
+        source.sql(&format!("VACUUM INTO '{}'", file.display()));
+    }
+    scene.config["url"] = format!("sqlite:{}", eu.display()).into();
+    scene.run();
+    std::fs::remove_file(&eu).unwrap();
+    scene.config["url"] = format!("sqlite:{}", us.display()).into();
+    scene.refuses("SOURCE_CHANGED", &["us/shop.db"]);
+}
+
+#[test]
+fn another_server_with_a_lower_cursor_is_not_taken_for_a_reset() {
+    let mut scene = Scene::new(Dbms::Postgres, "APPEND_ONLY");
+    scene.sql(ROWS).run();
+    scene.sql("CREATE TABLE u (LIKE t INCLUDING ALL); DROP TABLE t; ALTER TABLE u RENAME TO t");
+    scene.sql("INSERT INTO t VALUES (1, 'us', '2020-01-01')");
+    let _proxy = scene.behind_proxy();
+    scene.refuses("SOURCE_CHANGED", &["a destination of its own"]);
+}

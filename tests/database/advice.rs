@@ -135,7 +135,7 @@ fn verify_does_not_blame_a_cursor_that_the_table_lacks() {
     let mut verify = Command::new(tests::weir());
     verify.current_dir(&folder).args(["verify", "weir.yaml"]);
     let said = Ran::of(verify.env("WEIR_DB_PASSWORD", Database::PASSWORD)).failed(1, &[]).stdout;
-    assert!(said.contains("The next run takes it in") && !said.contains("advancing"), "{said}");
+    assert!(said.contains("the next run compares") && !said.contains("advancing"), "{said}");
     weir(folder.path(), &["run", "weir.yaml"]);
     weir(folder.path(), &["verify", "weir.yaml"]);
 }

@@ -10,7 +10,8 @@ use crate::scene::Scene;
 use crate::site::THREE;
 
 on!(all: a_query_is_read_like_a_view, a_masked_value_never_leaves_the_database);
-on!(servers: a_query_gives_the_types_that_its_table_does);
+on!(all: a_hidden_column_that_is_renamed_and_replaced_does_not_land);
+on!(servers: a_query_gives_the_types_that_its_table_does, a_query_reads_the_schema_that_is_named);
 
 const SECRETS: &str = "INSERT INTO t VALUES (1, 'a-SECRET', '2025-01-01'), \
     (2, 'b-SECRET', '2025-01-02'), (3, 'test-SECRET', '2025-01-03')";
@@ -34,6 +35,62 @@ fn a_query_is_read_like_a_view(dbms: Dbms) {
     assert_eq!(scene.rows("id, name"), ["1 a", "2 b"]);
     scene.config["source_query"] = "SELECT id, nmae, ts FROM t".into();
     scene.refuses("QUERY_FAILED", &["nmae"]);
+}
+
+fn a_query_reads_the_schema_that_is_named(dbms: Dbms) {
+    let query =
+        json!({"source_table": null, "source_query": "SELECT * FROM t", "primary_keys": ["id"]});
+    let mut scene = Scene::new(dbms, "SCD_TYPE_1").set(query);
+    let user = scene.db.name.clone();
+    let other = format!("{user}_2");
+    scene.sql(THREE).sql(&format!("CREATE SCHEMA {other}"));
+    scene
+        .sql(&format!("CREATE TABLE {other}.t AS SELECT id, 'other' AS v, ts FROM t WHERE id = 1"));
+    if dbms == Dbms::MariaDb {
+        scene.sql(&format!("GRANT SELECT ON {other}.* TO {user}"));
+    }
+    scene.config["source_schema"] = "nowhere".into();
+    scene.refuses("TABLE_NOT_FOUND", &["source_schema"]);
+    scene.config["source_schema"] = other.clone().into();
+    scene.run();
+    assert_eq!(scene.rows("id, v"), ["1 other"]);
+
+    let mut scene = scene.set(json!({"source_schema": null}));
+    scene.refuses("POSITION_MISMATCH", &["--resync"]);
+    if dbms == Dbms::Postgres {
+        for parameter in ["currentSchema=", "options=-csearch_path%3D"] {
+            scene.config["url"] = format!("{}?{parameter}{other}", scene.db.url).into();
+            assert_eq!(scene.run(), [0, 0, 0], "{parameter}");
+        }
+    }
+}
+
+fn a_hidden_column_that_is_renamed_and_replaced_does_not_land(dbms: Dbms) {
+    for (settings, code) in [
+        (json!({"column_expressions": {"v": "substr(v, 1, 1)"}}), "COMPUTED_COLUMN_RENAMED"),
+        (json!({"exclude_columns": ["v"]}), "EXCLUDED_COLUMN_RENAMED"),
+    ] {
+        let mut scene = Scene::new(dbms, "SCD_TYPE_1").set(settings);
+        scene.sql(SECRETS).run();
+        scene.sql("ALTER TABLE t ADD note text").run();
+        scene.sql("ALTER TABLE t RENAME COLUMN v TO old; ALTER TABLE t ADD v text");
+        scene.refuses(code, &["\"old\""]);
+        let mut scene =
+            scene.set(json!({"exclude_columns": ["old", "v"], "column_expressions": null}));
+        scene.run();
+        assert!(!has_secret(&scene.table()));
+    }
+}
+
+#[test]
+fn a_column_that_is_only_added_before_a_masked_one_lands_with_a_resync() {
+    let mut scene = Scene::new(Dbms::MariaDb, "SCD_TYPE_1")
+        .set(json!({"column_expressions": {"v": "left(v, 1)"}}));
+    scene.sql(SECRETS).run();
+    scene.sql("ALTER TABLE t ADD n int DEFAULT 7 AFTER id");
+    scene.refuses("COMPUTED_COLUMN_RENAMED", &["--resync"]);
+    scene.run_from(Start::Resync);
+    assert_eq!(scene.rows("n, v"), ["7 a", "7 b", "7 t"]);
 }
 
 fn a_query_gives_the_types_that_its_table_does(dbms: Dbms) {

@@ -103,6 +103,8 @@ fn a_mass_delete_stops_until_a_resync(dbms: Dbms) {
         site.sql(&numbered(1, 1000, "2025-01-01")).run();
         site.sql("DELETE FROM t WHERE id <= 501; INSERT INTO t VALUES (2000, 'new', '2025-01-02')");
         site.stops(&["TOO_MANY_DELETES", "501 of 1000", "--resync"]);
+        site.weir("verify", &["--repair"]).failed(1, &["TOO_MANY_DELETES", "--resync"]);
+        assert_eq!(site.rows(&["id"]).len(), 1000);
         site.run_with(&["--resync"]);
         assert_eq!(site.rows(&["id"]).len(), 500);
 

@@ -107,6 +107,7 @@ fn a_table_takes_the_settings_of_each_item_that_matches_it() {
         "*",
         {"source_table": "user*", "column_expressions": {"v": "'hidden'"}},
         {"source_table": "users", "destination_table": "people"},
+        "orders",
     ]);
     let names = ["orders", "tmp_1", "users", "users_old"];
     let scene = scene(Dbms::Sqlite, tables, &names).set(json!({"exclude_tables": ["tmp_*"]}));
@@ -121,7 +122,8 @@ fn a_table_takes_the_settings_of_each_item_that_matches_it() {
 fn no_table_lands_past_its_mask_or_its_exclusion_under_another_name() {
     let masked =
         |name: &str| json!(["*", {"source_table": name, "column_expressions": {"v": "''"}}]);
-    let mut renamed = scene(Dbms::Sqlite, masked("users"), &["orders", "users"]);
+    let mut renamed = scene(Dbms::Sqlite, masked("users"), &["users"]);
+    renamed.sql("CREATE TABLE orders (id int PRIMARY KEY)");
     Ran::of(&mut renamed.command()).succeeded();
     renamed.sql("ALTER TABLE users RENAME TO people");
     let ran = Ran::of(&mut renamed.command()).failed(1, &["TABLE_HELD_BACK", "people", "users"]);
@@ -144,6 +146,69 @@ fn no_table_lands_past_its_mask_or_its_exclusion_under_another_name() {
         Ran::of(&mut scene.command()).failed(1, &[said]);
         assert_eq!(landed(&scene), [""; 0], "{}", scene.config);
     }
+}
+
+#[test]
+fn a_table_with_the_columns_of_a_masked_one_is_held_back() {
+    for change in [
+        "CREATE TABLE other AS SELECT * FROM users",
+        "CREATE TABLE other (more int) INHERITS (users)",
+        "ALTER TABLE users_parts DETACH PARTITION part; ALTER TABLE part RENAME TO other",
+        "ALTER TABLE users_cards RENAME TO other",
+    ] {
+        let mask = json!({"source_table": "users*", "column_expressions": {"v": "''"}});
+        let mut scene = scene(Dbms::Postgres, json!(["*", mask]), &["users"]);
+        scene.sql(
+            "CREATE TABLE users_cards (number int, v text);
+             CREATE TABLE users_parts (day int, v text) PARTITION BY LIST (day);
+             CREATE TABLE part PARTITION OF users_parts DEFAULT",
+        );
+        Ran::of(&mut scene.command()).succeeded();
+        scene.sql(change).sql("CREATE TABLE orders (id int, total int, v text)");
+        Ran::of(&mut scene.weir("check")).failed(1, &[]);
+        Ran::of(&mut scene.command()).failed(1, &["TABLE_HELD_BACK", "has the columns of users"]);
+        Ran::of(scene.weir("verify").arg("--repair")).failed(1, &["TABLE_HELD_BACK"]);
+        assert_eq!(landed(&scene), ["orders", "users", "users_cards", "users_parts"], "{change}");
+
+        scene.config["tables"].as_array_mut().unwrap().push("other".into());
+        Ran::of(&mut scene.command()).succeeded();
+        assert!(landed(&scene).contains(&"other".to_owned()));
+    }
+}
+
+#[test]
+fn an_excluded_table_that_is_renamed_does_not_land_in_a_running_pipeline() {
+    let mut scene = scene(Dbms::Sqlite, json!("*"), &["orders", "secrets"])
+        .set(json!({"exclude_tables": ["secrets"]}));
+    let running = Running::start(scene.command().args(["--every", "50ms"]));
+    wait_for("the load", || running.printed().0.contains("orders: "));
+    scene.sql("ALTER TABLE secrets RENAME TO vault");
+    create(&mut scene, "fresh");
+    wait_for("the refusal", || running.printed().1.contains("fresh: it is not loaded"));
+    scene.sql("ALTER TABLE vault RENAME TO secrets");
+    wait_for("the new table", || running.printed().0.contains("fresh: "));
+    running.stop(Signal::TERM);
+    assert_eq!(landed(&scene), ["fresh", "orders"]);
+}
+
+#[test]
+fn no_table_takes_rows_from_a_database_that_another_shows_to_be_the_wrong_one() {
+    let mut first = scene(Dbms::Sqlite, json!("*"), &["same", "t"]);
+    first.sql("CREATE TABLE empty (id int PRIMARY KEY, v text)");
+    Ran::of(&mut first.command()).succeeded();
+    let mut second = scene(Dbms::Sqlite, json!("*"), &["empty", "extra", "same", "t"]);
+    second.sql("UPDATE t SET v = 'other'; INSERT INTO same VALUES (2, 'other')");
+    first.config["url"] = second.db.url.clone().into();
+    let said = ["SOURCE_CHANGED", "no table was changed"];
+    Ran::of(&mut first.command()).failed(1, &said);
+    Ran::of(first.command().arg("--dry-run")).failed(1, &said);
+    Ran::of(first.weir("verify").arg("--repair")).failed(1, &said);
+    assert_eq!(landed(&first), ["empty", "same", "t"]);
+    let count = |table: &str| rows(&first.table().join(table), "id", "true").len();
+    assert_eq!([count("empty"), count("same")], [0, 1]);
+
+    Ran::of(first.command().arg("--resync")).succeeded();
+    assert_eq!([count("empty"), count("same"), count("extra")], [1, 2, 1]);
 }
 
 #[test]

@@ -87,6 +87,28 @@ fn database_that_hangs_holds_up_no_other_and_the_metrics_tell_them_apart() {
 }
 
 #[test]
+fn an_idle_table_counts_as_swept_and_is_not_ready_while_it_cannot_be_listed() {
+    let mut db = Database::new(Dbms::Postgres);
+    db.run("CREATE SCHEMA shop; CREATE TABLE shop.t (id int PRIMARY KEY)");
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "shop", json!({"url": db.url, "source_schema": "shop", "tables": "*"}));
+    let arguments = ["--every", "100ms", "--metrics", "127.0.0.1:0"];
+    let running = Running::start(run(folder.path()).args(arguments));
+    wait_for("the first run", || running.printed().0.contains("inserted 0"));
+    let of_table = |name| value(&running, &format!(r#"weir_{name}{{pipeline="shop",table="t"}}"#));
+    let loaded = of_table("last_sweep_timestamp_seconds");
+    wait_for("a later check", || of_table("last_sweep_timestamp_seconds") > loaded);
+
+    db.run("ALTER SCHEMA shop RENAME TO away");
+    wait_for("a failed listing", || running.printed().1.contains("the schema does not exist"));
+    wait_for("it to show", || of_table("ready") == Some(0.0));
+    db.run("ALTER SCHEMA away RENAME TO shop");
+    wait_for("the recovery", || running.printed().1.contains("is working again"));
+    assert_eq!(of_table("ready"), Some(1.0));
+    running.stop(Signal::TERM).succeeded();
+}
+
+#[test]
 fn folder_with_a_mistake_runs_nothing_and_names_each_bad_file() {
     let mut db = Database::new(Dbms::Sqlite);
     db.run("CREATE TABLE t (id int PRIMARY KEY)");

@@ -43,6 +43,7 @@ impl Plan {
             report.checks.push(check);
         };
         let (jobs, errors) = self.jobs().await;
+        self.note_gone_tables(&jobs).await;
         let mut findings =
             vec![Finding::fine("configuration", "every key is known, and every value is valid")];
         findings.extend(errors.iter().map(|error| Finding::failure("tables", error)));

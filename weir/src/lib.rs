@@ -48,6 +48,7 @@ mod job;
 #[cfg(feature = "query")]
 mod lakeflow;
 mod notice;
+mod other_database;
 mod plan;
 mod registry;
 mod report;

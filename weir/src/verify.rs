@@ -1,11 +1,11 @@
 //! Compares each table with its source, and mends it on request.
 
-use connector_core::{Changes, Pipeline, Result};
+use connector_core::{Changes, Error, ErrorKind, Pipeline, Result};
 
 use crate::connector::{Access, Comparison, Destination, Differences, Reading, Start};
 use crate::job::Job;
 use crate::plan::Work;
-use crate::{Notice, Plan, Report, usage};
+use crate::{Notice, Plan, Report, RunOptions, other_database, usage};
 
 /// What [`Plan::verify`] does with a table that differs from its source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +95,14 @@ impl Plan {
         for error in errors {
             report.failures.push(self.fail(None, error));
         }
+        self.note_gone_tables(&jobs).await;
+        if repair == Repair::Yes {
+            let refusals = other_database::check(self, &jobs, &RunOptions::default()).await;
+            if !refusals.is_empty() {
+                report.failures.extend(refusals);
+                return Ok(report);
+            }
+        }
         for job in jobs {
             match self.verify_table(&job, repair).await {
                 Ok(table) => report.tables.push(Verification::Table(table.into())),
@@ -108,6 +116,12 @@ impl Plan {
         let found = job.input.compare(job.target.resume().await?).await?;
         let mut table = TableCheck { name: job.name.clone(), found, repaired: None };
         self.notify(Notice::Verified(&Verification::Table(table.clone().into())));
+        if repair == Repair::Yes && table.found.has_too_many_deletes {
+            let message = "a repair would delete more rows than `max_deletes` allows";
+            return Err(Error::new(ErrorKind::Conflict, "TOO_MANY_DELETES", message).with_help(
+                "Nothing was changed. If those rows should go, use `weir run` with --resync",
+            ));
+        }
         if repair == Repair::Yes && !table.found.agrees() {
             // A table that is read by commit can only be sent again.
             let start = if job.input.can_refresh() { Start::FullRefresh } else { Start::Resync };

@@ -2,11 +2,13 @@
 
 use std::sync::{Arc, PoisonError};
 
-use connector_core::{Error, ErrorKind, Result, nearest};
+use connector_core::{Error, ErrorKind, Position, Result, nearest};
 
+use super::lookalikes::{Lookalikes, Withheld};
 use super::pattern::{is_pattern, matches};
 use super::{FileFormat, Hold, Plan, Table, TableConfig};
 use crate::dialects::TableName;
+use crate::planning::state::State;
 
 /// A table or a query that the file names.
 #[derive(Debug)]
@@ -34,6 +36,8 @@ impl Pattern {
 struct Listing {
     tables: Vec<Table>,
     errors: Vec<Error>,
+    /// Of every table in the patterns' schemas.
+    names: Vec<String>,
 }
 
 impl Listing {
@@ -84,6 +88,7 @@ impl Plan {
                 listing.errors.push(error);
             }
         }
+        self.hold_what_may_be_withheld(&mut listing);
         listing.hold_names_that_collide();
         if !self.patterns.is_empty() && listing.tables.is_empty() && listing.errors.is_empty() {
             let error =
@@ -164,7 +169,52 @@ impl Plan {
             }
             listing.add(found);
         }
+        listing.names.extend(names);
         Ok(())
+    }
+
+    /// Tells it of a table that it has filled and no longer lists, and of that table's last position.
+    /// If its values were masked or excluded, a new table with the same columns is held back.
+    pub fn note_gone(&self, table: &str, position: &Position) {
+        if let Some(state) = State::of(position) {
+            let withheld = Withheld::from_state(table, &state);
+            let mut gone = self.gone.lock().unwrap_or_else(PoisonError::into_inner);
+            if !gone.contains(&withheld) {
+                gone.push(withheld);
+            }
+        }
+    }
+
+    fn hold_what_may_be_withheld(&self, listing: &mut Listing) {
+        let mut withholding = Vec::new();
+        for Table { settings, .. } in &listing.tables {
+            if settings.withholds() && settings.query.is_none() {
+                withholding.push(settings.clone());
+            }
+        }
+        let lookalikes = Arc::new(Lookalikes::new(withholding, self.gone.clone()));
+        let renamed = self.missing_exclusion(&listing.names);
+        for table in listing.tables.iter_mut().filter(|table| table.settings.is_found) {
+            let settings = Arc::make_mut(&mut table.settings);
+            settings.lookalikes = Some(lookalikes.clone());
+            if settings.hold.is_none() {
+                settings.hold.clone_from(&renamed);
+            }
+        }
+    }
+
+    /// A table that is excluded by its name, and is not among `names`, may have been renamed.
+    fn missing_exclusion(&self, names: &[String]) -> Option<Hold> {
+        let is_missing = |excluded: &&String| !is_pattern(excluded) && !names.contains(excluded);
+        let excluded = self.excluded.iter().find(is_missing)?;
+        Some(Hold {
+            reason: format!(
+                "it may be {excluded:?} under another name. That is in `exclude_tables`, and does not exist"
+            ),
+            cure: format!(
+                "Correct or remove {excluded:?} there. For a table that comes and goes, write a pattern, such as \"{excluded}*\""
+            ),
+        })
     }
 
     /// Takes out the items that only add settings to a pattern's table which is no longer there. If

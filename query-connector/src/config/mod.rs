@@ -4,6 +4,7 @@ pub(crate) mod databricks_sql;
 mod deletes;
 mod lakeflow;
 mod listing;
+mod lookalikes;
 mod pattern;
 pub(crate) mod predicate;
 mod scalars;

@@ -1,9 +1,11 @@
 //! One table's configuration, checked as far as that is possible without a connection.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use connector_core::{Error, Result};
 
+use super::lookalikes::Lookalikes;
 use super::{HardDeletes, Lookback, MaxDeletes, ScdType, TableConfig, source_query};
 use crate::config::predicate::Predicate;
 use crate::decoding::column::Kind;
@@ -40,9 +42,13 @@ pub(crate) struct Settings {
     pub table: TableName,
     /// `source_query`, in parentheses.
     pub query: Option<String>,
+    /// Where that query finds the tables that it names with no schema.
+    pub query_schema: Option<String>,
     /// A pattern has found the table, and the file does not name it.
     pub is_found: bool,
     pub hold: Option<Hold>,
+    /// For a table that a pattern has found: those that it must not resemble.
+    pub lookalikes: Option<Arc<Lookalikes>>,
     /// The rows to backfill, if the pass is for those alone.
     pub range: Option<Predicate>,
     /// `column_expressions`, each under its column's name as that was typed.
@@ -93,9 +99,10 @@ impl Settings {
             table: config.source_table.unwrap_or_default(),
         });
         let mut query = None;
+        let mut query_schema = None;
         if let Some(text) = &config.source_query {
             query = Some(source_query::subquery(text, dialect.grammar())?);
-            table.schema = None;
+            query_schema = table.schema.take();
             table.table = config.destination_table.unwrap_or("source_query".to_owned());
         }
         let typed = |(column, name): (String, String)| Ok((column, Kind::named(&name)?));
@@ -104,8 +111,10 @@ impl Settings {
             format,
             table,
             query,
+            query_schema,
             is_found: false,
             hold: None,
+            lookalikes: None,
             range: None,
             expressions,
             scd_type: config.scd_type.unwrap_or_default(),

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use connector_core::{Error, Result};
+use connector_core::{Error, Position, Result};
 
 use crate::config::{FileFormat, Settings, TableConfig};
 use crate::dialects::TableName;
 use crate::dialects::database::Database;
+use crate::planning::state::State;
 use crate::{QuerySource, Start};
 
 /// One table to read, and where it belongs.
@@ -79,6 +80,13 @@ impl Table {
     /// A source that makes one pass each time it is opened. `start` holds until a pass commits.
     pub fn source(&self, start: Start) -> QuerySource {
         QuerySource::new(self.database.clone(), self.settings.clone(), start)
+    }
+
+    /// Whether `position` was reached on another server, in another database or in another file.
+    pub fn has_moved(&self, position: &Position) -> bool {
+        let dialect = self.database.dialect();
+        let Some(old) = State::of(position).and_then(|state| state.address) else { return false };
+        old != dialect.address() && !dialect.has_moved_from(&old)
     }
 
     /// This table, for a backfill. Each pass compares and mends only the source's rows that meet

@@ -9,6 +9,7 @@ use connector_core::{Error, Result};
 use tokio::sync::Semaphore;
 
 use super::listing::{Named, Pattern};
+use super::lookalikes::GoneTables;
 use super::pattern::is_pattern;
 use crate::config::{Destination, FileFormat, LakeflowPipeline, QueryConfig, Table, TableConfig};
 use crate::dialects::TableName;
@@ -28,6 +29,7 @@ pub struct Plan {
     defaults: TableConfig,
     /// What a listing has warned of, so that the next does not.
     pub(super) warnings: Mutex<HashSet<String>>,
+    pub(super) gone: GoneTables,
 }
 
 impl Plan {
@@ -78,6 +80,7 @@ impl Plan {
             excluded: Vec::new(),
             defaults: TableConfig::default(),
             warnings: Mutex::default(),
+            gone: GoneTables::default(),
         }
     }
 

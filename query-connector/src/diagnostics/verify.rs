@@ -43,8 +43,10 @@ pub struct Verification {
     pub kept: u64,
     /// Excluded columns that the destination still has.
     pub excluded_columns: Vec<String>,
-    /// Whether the table has a cursor. Without one, each pass compares every row.
-    pub has_cursor: bool,
+    /// The next pass compares every row, since there is no cursor or the table's settings have changed.
+    pub is_compared_next: bool,
+    /// Removing the extra rows would exceed `max_deletes`.
+    pub has_too_many_deletes: bool,
 }
 
 impl Verification {
@@ -101,7 +103,7 @@ pub(super) async fn verify(pass: &mut Pass) -> Result<Verification> {
     }
 
     let mut found = Verification { rows: rows.count as u64, ..Verification::default() };
-    found.has_cursor = schema.cursor.is_some();
+    found.is_compared_next = schema.cursor.is_none() || pass.plan.must_commit;
     if pass.table.is_some() {
         found.excluded_columns = pass.plan.layout.excluded().to_vec();
     }
@@ -129,10 +131,13 @@ pub(super) async fn verify(pass: &mut Pass) -> Result<Verification> {
     if schema.settings.scd_type == ScdType::Append {
         return Ok(found);
     }
+    let deletes;
     if schema.settings.hard_deletes == HardDeletes::Keep {
         found.kept = absent;
+        deletes = found.extra.count;
     } else if schema.is_keyless_snapshot() {
         found.extra.count = absent;
+        deletes = counts.stored.saturating_sub(found.rows);
     } else {
         for keys in absent_keys.replay()? {
             let keys = keys?;
@@ -141,7 +146,9 @@ pub(super) async fn verify(pass: &mut Pass) -> Result<Verification> {
                 found.extra.note(&keys, &naming, row);
             }
         }
+        deletes = found.extra.count;
     }
+    found.has_too_many_deletes = schema.settings.max_deletes.is_exceeded(deletes, counts.stored);
     Ok(found)
 }
 

@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use crate::QueryConfig;
-use crate::dialects::{Dialect, Session, TableName, keywords};
+use crate::dialects::{Description, Dialect, Session, TableName, keywords, schema_not_found};
 
 const DEFAULT_CONNECTIONS: usize = 4;
 const MAX_CONNECTIONS: usize = 1024;
@@ -97,13 +97,18 @@ impl Database {
         Ok(Connection { session, _permit: permit })
     }
 
-    /// `name` with the parts that were left out, or none if there is no such table or view.
-    pub async fn full_name(&self, name: &TableName) -> Result<Option<TableName>> {
+    /// The table as it is now, from a connection of its own.
+    pub async fn describe(&self, name: &TableName) -> Result<Description> {
         let mut connection = self.connect(name).await?;
         let session = connection.session.get_mut();
         let described = session.begin(name).await;
         session.close().await;
-        match described {
+        described
+    }
+
+    /// `name` with the parts that were left out, or none if there is no such table or view.
+    pub async fn full_name(&self, name: &TableName) -> Result<Option<TableName>> {
+        match self.describe(name).await {
             Ok(table) => Ok(Some(table.name)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             // Its own pass will say that it may not be read.
@@ -129,10 +134,7 @@ async fn tables_of(session: &mut dyn Session, name: &TableName) -> Result<Vec<St
         return Ok(tables);
     }
     if !session.has_schema(schema).await? {
-        let message = format!("{name}: the schema does not exist, or this user cannot see it");
-        return Err(Error::new(ErrorKind::NotFound, "TABLE_NOT_FOUND", message)
-            .with_key("source_schema")
-            .with_help("Correct `source_schema`; letter case counts"));
+        return Err(schema_not_found(name));
     }
     tracing::warn!("{name}: the schema has no tables");
     Ok(tables)

@@ -113,6 +113,7 @@ pub(crate) trait Session: Send {
     async fn begin(&mut self, name: &TableName) -> Result<Description>;
 
     /// The same for a query that is called `name`. `from` is that query, as FROM would have it.
+    /// It looks for tables in the schema of `name`, if that has one.
     async fn begin_query(&mut self, name: &TableName, from: &str) -> Result<Description>;
 
     /// The columns that `query` would give, within the transaction. It reads no row.
@@ -258,6 +259,13 @@ pub(crate) fn table_not_found(name: &TableName, tables: &[String]) -> Error {
     Error::new(ErrorKind::NotFound, "TABLE_NOT_FOUND", message)
         .with_key("source_table")
         .with_help(help)
+}
+
+pub(crate) fn schema_not_found(name: &TableName) -> Error {
+    let message = format!("{name}: the schema does not exist, or this user cannot see it");
+    Error::new(ErrorKind::NotFound, "TABLE_NOT_FOUND", message)
+        .with_key("source_schema")
+        .with_help("Correct `source_schema`; letter case counts")
 }
 
 pub(crate) const QUERY_FAILED: &str = "QUERY_FAILED";

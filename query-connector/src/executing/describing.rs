@@ -6,7 +6,7 @@ use connector_core::{Error, ErrorKind, Result};
 
 use crate::config::Settings;
 use crate::decoding::column::Column;
-use crate::dialects::{Description, Dialect, QUERY_FAILED, Session};
+use crate::dialects::{Description, Dialect, QUERY_FAILED, Session, TableName};
 use crate::planning::computed;
 
 /// Gives the settings too, with their predicates spelt for the table as it is now.
@@ -45,7 +45,8 @@ async fn describe_query(
     settings: &Settings,
     query: &str,
 ) -> Result<Description> {
-    let table = session.begin_query(&settings.table, &format!("{query} AS source_query")).await?;
+    let name = TableName { schema: settings.query_schema.clone(), ..settings.table.clone() };
+    let table = session.begin_query(&name, &format!("{query} AS source_query")).await?;
     for (at, Column { name, .. }) in table.columns.iter().enumerate() {
         if table.columns[..at].iter().any(|other| other.name == *name) {
             let message = format!("`source_query` gives two columns called {name:?}");

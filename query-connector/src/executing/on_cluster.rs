@@ -29,7 +29,12 @@ pub(super) fn suits(plan: &PassPlan, schema: &TableSchema) -> bool {
         Baseline::Table => !schema.keys.is_empty() || plan.next.eras.is_empty(),
         _ => false,
     };
+    // The sink's session is not in the query's schema.
+    let settings = &schema.settings;
+    let has_place = settings.query_schema.is_some() || settings.table.catalog.is_some();
+    let needs_own_session = settings.query.is_some() && has_place;
     knows_rows
+        && !needs_own_session
         && plan.read != Read::Range
         && plan.changes.renamed.is_empty()
         && plan.guards.doubts.iter().all(|doubt| *doubt == Doubt::Archive)

@@ -112,7 +112,10 @@ impl Pass {
             }
         }
         self.reader.close().await;
-        self.progress.update(|report| report.kept = kept);
+        self.progress.update(|report| {
+            report.kept = kept;
+            report.checked_in_full = !matches!(self.plan.read, Read::Window | Read::Range);
+        });
         let repeated = self.progress.report().repeated_keys;
         if repeated > 0 {
             tracing::warn!(

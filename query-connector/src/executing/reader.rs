@@ -56,12 +56,8 @@ impl Reader {
         position: Option<&Position>,
         destination: Option<&Schema>,
     ) -> Result<(Self, Option<Stored>)> {
-        if position.is_none()
-            && let Some(hold) = &settings.hold
-        {
-            let message = format!("{}: it is not loaded, since {}", settings.table, hold.reason);
-            return Err(Error::new(ErrorKind::Conflict, "TABLE_HELD_BACK", message)
-                .with_help(hold.cure.clone()));
+        if position.is_none() {
+            refuse_held_table(database, settings).await?;
         }
         // A fault in the settings comes first, even if there is no table to help mend it.
         let or_settings = |error| cursor_name(settings).err().unwrap_or(error);
@@ -219,6 +215,16 @@ impl Reader {
         let connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner).clone();
         connection.ok_or_else(|| Error::internal("the read has been closed"))
     }
+}
+
+async fn refuse_held_table(database: &Database, settings: &Settings) -> Result<()> {
+    let hold = match &settings.lookalikes {
+        Some(others) if settings.hold.is_none() => others.hold(database, settings).await?,
+        _ => settings.hold.clone(),
+    };
+    let Some(hold) = hold else { return Ok(()) };
+    let message = format!("{}: it is not loaded, since {}", settings.table, hold.reason);
+    Err(Error::new(ErrorKind::Conflict, "TABLE_HELD_BACK", message).with_help(hold.cure))
 }
 
 impl Work {

@@ -18,6 +18,8 @@ pub struct Report {
     pub replaced: u64,
     /// The pass looks for what the cursor misses.
     pub swept: bool,
+    /// The pass leaves no change unseen: it loads, it sweeps, or nothing was written since a sweep.
+    pub checked_in_full: bool,
     /// The pass has come to its end. One that is stopped before that commits nothing.
     pub finished: bool,
 }

@@ -16,9 +16,10 @@ impl PassPlan {
             Baseline::Replacement => {
                 ("it has no key and no cursor, so it is only ever replaced whole", run_first)
             }
-            _ if self.must_commit => {
-                ("its columns or settings have changed, or its last run was cut off", run_first)
-            }
+            _ if self.must_commit => (
+                "its columns, settings or `url` have changed, or its last run was cut off",
+                run_first,
+            ),
             Baseline::Table | Baseline::Digest if !self.keeps_checksums => {
                 self.read = Read::Range;
                 self.removal = Removal::Never;

@@ -172,7 +172,7 @@ impl PassPlan {
         let doubt = Doubt::WentBack(mark);
         let identity = self.prior.as_ref().and_then(|prior| prior.identity.as_ref());
         if schema.is_made_anew(identity) {
-            return Err(self.guards.refusal(&doubt, 0));
+            return Err(self.guards.refusal(self.guards.other_address().unwrap_or(&doubt), 0));
         }
         // Appending loses nothing, whatever the table has been through.
         if !schema.keys.is_empty() {

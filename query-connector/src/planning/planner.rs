@@ -7,8 +7,8 @@ use super::column_changes::ColumnChanges;
 use super::guards::Doubt;
 use super::pass_plan::{Baseline, PassPlan, Read};
 use super::refusals::{
-    digest_replaced, refuse_kept_originals, refuse_other_settings, refuse_renamed_exclusion,
-    refuse_renamed_expression, sent_rows_unknown, too_many_lost,
+    digest_replaced, refuse_kept_originals, refuse_likely_rename, refuse_other_settings,
+    refuse_renamed_exclusion, refuse_renamed_expression, sent_rows_unknown, too_many_lost,
 };
 use super::state::{State, Stored};
 use super::table_schema::TableSchema;
@@ -77,6 +77,7 @@ pub(crate) fn plan(inputs: &Inputs<'_>) -> Result<PassPlan> {
         refuse_other_settings(prior, &changes, inputs)?;
         refuse_renamed_exclusion(prior, schema)?;
         refuse_renamed_expression(prior, &changes, schema)?;
+        refuse_likely_rename(prior, inputs)?;
     }
 
     let baseline = inputs.baseline(prior.as_ref())?;

@@ -2,7 +2,7 @@
 
 use connector_core::{Error, ErrorKind, Result};
 
-use super::column_changes::{ColumnChanges, has_ids};
+use super::column_changes::{ColumnChanges, KnownColumn, has_ids};
 use super::pass_plan::PassPlan;
 use super::planner::Inputs;
 use super::state::State;
@@ -108,11 +108,10 @@ pub(super) fn refuse_renamed_expression(
     changes: &ColumnChanges,
     schema: &TableSchema,
 ) -> Result<()> {
-    let is_computed = |name| schema.column(name).is_some_and(|own| own.computed_by.is_some());
     for (old, new) in &changes.renamed {
         let was_computed =
             prior.columns.iter().any(|known| known.name == *old && known.is_computed);
-        if was_computed && is_computed(old) && !is_computed(new) {
+        if was_computed && is_computed(schema, old) && !is_computed(schema, new) {
             let message =
                 format!("{}: the computed column {old:?} is now called {new:?}", schema.name);
             return Err(Error::new(ErrorKind::Schema, "COMPUTED_COLUMN_RENAMED", message)
@@ -121,6 +120,49 @@ pub(super) fn refuse_renamed_expression(
         }
     }
     Ok(())
+}
+
+/// Where columns have no ids, or the server has restarted, a rename shows only as a new column in the
+/// old one's place.
+pub(super) fn refuse_likely_rename(prior: &State, inputs: &Inputs) -> Result<()> {
+    let schema = inputs.schema;
+    if schema.settings.query.is_some() || inputs.start != Start::Normal {
+        return Ok(());
+    }
+    let before = prior.source_columns();
+    let now = &schema.table.columns;
+    let hidden = prior.hidden_columns();
+    for (at, old) in before.iter().enumerate().filter(|(_, old)| hidden.contains(old)) {
+        let (code, what, cure) = if is_computed(schema, old) {
+            ("COMPUTED_COLUMN_RENAMED", "computed", "an expression too, or exclude it")
+        } else if schema.excludes(old) {
+            ("EXCLUDED_COLUMN_RENAMED", "excluded", "a place in `exclude_columns` too")
+        } else {
+            continue;
+        };
+        let neighbour = now.iter().position(|column| before[..at].last() == Some(&&*column.name));
+        let Some(column) = now.get(neighbour.map_or(at, |place| place + 1)) else { continue };
+        let had_its_id = |known: &KnownColumn| known.name == *old && known.id == column.id;
+        if has_ids(prior, schema) && !prior.columns.iter().any(had_its_id) {
+            continue;
+        }
+        let new = &column.name;
+        let is_new = !before.iter().any(|name| name.eq_ignore_ascii_case(new));
+        if is_new && schema.column(new).is_some() && !is_computed(schema, new) {
+            let message = format!(
+                "{}: column {new:?} stands where the {what} column {old:?} did, and may have its values",
+                schema.name
+            );
+            return Err(Error::new(ErrorKind::Schema, code, message).with_help(format!(
+                "Give {new:?} {cure}. To let it land as it is, run once with --resync"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn is_computed(schema: &TableSchema, name: &str) -> bool {
+    schema.column(name).is_some_and(|column| column.computed_by.is_some())
 }
 
 /// A new expression may be a mask, and cannot reach the rows that the source no longer has.
@@ -137,7 +179,7 @@ pub(super) fn refuse_kept_originals(plan: &PassPlan, inputs: &Inputs) -> Result<
         schema.name
     );
     Err(Error::new(ErrorKind::Conflict, "ORIGINAL_VALUES_KEPT", message).with_help(
-        "Run once with --full-refresh to start the table again without them, or with --resync to keep them",
+        "To be rid of them, write to a new destination and delete this one. Or run once with --full-refresh, which leaves them only in old files and the log, or with --resync to keep them",
     ))
 }
 

@@ -30,7 +30,7 @@ pub(crate) fn describe(plan: &PassPlan, schema: &TableSchema) -> Vec<String> {
         if is_gone && plan.layout.replaces() {
             changes.push(format!("remove column {name:?}"));
         } else if is_gone && !plan.layout.excluded().contains(name) {
-            changes.push(format!("stop filling column {name:?}, which the source no longer has"));
+            changes.push(format!("stop filling column {name:?}, which the source no longer has; its values stay unless it is excluded"));
         }
     }
     for name in plan.layout.excluded() {

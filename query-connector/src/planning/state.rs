@@ -117,7 +117,7 @@ impl Stored {
             Ok(stored) => Ok(Some(stored)),
             Err(_) if is_table && start == Start::FullRefresh => Ok(None),
             Err(error) if is_table && error.kind() == ErrorKind::Conflict => Err(error.with_help(
-                "Point the pipeline back at that table, or run with --resync to follow this one",
+                "Point the pipeline back at that table, and give a second one a `name` and a destination of its own. If this one takes its place, run once with --resync",
             )),
             Err(error) => Err(error),
         }
@@ -172,6 +172,30 @@ impl State {
 
     pub fn position(&self, table: &TableName) -> Result<Position> {
         Position::new(owner(table), VERSION, self)
+    }
+
+    /// That of any table, if `position` has today's format.
+    pub fn of(position: &Position) -> Option<Self> {
+        if position.version() != VERSION || !position.owner().starts_with(OWNER_PREFIX) {
+            return None;
+        }
+        position.state(position.owner(), VERSION).ok()
+    }
+
+    /// All of the source's columns, in order.
+    pub fn source_columns(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.columns.iter().map(|known| known.name.as_str()).collect();
+        for LeftOut { name, place, .. } in &self.left_out {
+            names.insert(place.unwrap_or(usize::MAX).min(names.len()), name);
+        }
+        names
+    }
+
+    /// Those that were computed or left out.
+    pub fn hidden_columns(&self) -> Vec<&str> {
+        let computed = self.columns.iter().filter(|known| known.is_computed);
+        let left_out = self.left_out.iter().map(|old| old.name.as_str());
+        computed.map(|known| known.name.as_str()).chain(left_out).collect()
     }
 }
 

@@ -39,6 +39,9 @@ pub(crate) struct TableSchema {
 pub(crate) struct LeftOut {
     pub name: String,
     pub id: Option<u32>,
+    /// Among all of the source's columns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<usize>,
 }
 
 impl LeftOut {
@@ -206,8 +209,13 @@ impl TableSchema {
     }
 
     pub fn left_out(&self) -> Vec<LeftOut> {
-        let left_out = self.table.columns.iter().filter(|own| self.column(&own.name).is_none());
-        left_out.map(|column| LeftOut { name: column.name.clone(), id: column.id }).collect()
+        let mut left_out = Vec::new();
+        for (place, Column { name, id, .. }) in self.table.columns.iter().enumerate() {
+            if self.column(name).is_none() {
+                left_out.push(LeftOut { name: name.clone(), id: *id, place: Some(place) });
+            }
+        }
+        left_out
     }
 
     /// Whether the settings keep a column of this name out, even if the source no longer has it.

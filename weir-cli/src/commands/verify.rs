@@ -37,7 +37,7 @@ async fn verify(plan: Plan, repair: Repair) -> Outcome {
 }
 
 fn print_table(TableCheck { name, found, .. }: &TableCheck, repair: Repair) {
-    let Comparison { rows, pending, missing, extra, differing, kept, excluded_columns } = found;
+    let Comparison { rows, pending, missing, extra, differing, kept, excluded_columns, .. } = found;
     let kinds = [("missing", missing), ("differing", differing), ("extra", extra)];
     let counts = kinds.map(|(word, kind)| format!("{} {word}", count(kind.count))).join(", ");
     let kept_rows = if *kept > 0 { output::kept_rows(*kept) } else { String::new() };
@@ -67,7 +67,7 @@ fn print_table(TableCheck { name, found, .. }: &TableCheck, repair: Repair) {
     for column in excluded_columns {
         output::print(&format!("  excluded, but still in the table: column {column:?}"));
     }
-    if repair == Repair::No {
+    if repair == Repair::No && !found.has_too_many_deletes {
         helps.push("`weir verify --repair` mends them now");
     }
     for help in helps {

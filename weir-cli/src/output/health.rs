@@ -71,6 +71,12 @@ impl PipelineHealth {
             }
             Notice::Ran(report) => {
                 self.has_failed = report.failures.iter().any(|failure| failure.table.is_none());
+                // A table that could not be listed has had no pass to fail in.
+                for (name, table) in &mut self.tables {
+                    if self.has_failed && report.tables.iter().all(|pass| pass.name != *name) {
+                        table.is_working = false;
+                    }
+                }
             }
             Notice::Waiting { .. } => self.has_waited = true,
             _ => {}

@@ -204,7 +204,7 @@ impl Metrics {
             self.errors.get_or_create(table).inc();
         } else if pass.table.is_none_or(|figures| figures.finished) {
             self.last_success.get_or_create(table).set(now);
-            if pass.table.is_some_and(|figures| figures.swept) {
+            if pass.table.is_some_and(|figures| figures.checked_in_full) {
                 self.last_sweep.get_or_create(table).set(now);
             }
         }

@@ -38,6 +38,9 @@ pub trait Database: Send + Sync {
         Vec::new()
     }
 
+    /// Tells it of a `table` that a run has filled and that it no longer lists, and where that ended.
+    fn note_gone(&self, _table: &str, _position: &Position) {}
+
     /// How many of them may be read at once.
     fn max_connections(&self) -> usize {
         1
@@ -85,6 +88,11 @@ pub trait Input: Send + Sync {
     /// `position` in words, as far as it can be told without asking a server.
     fn describe(&self, position: &Position) -> Result<Option<String>> {
         Ok(Some(format!("in {}", position.owner())))
+    }
+
+    /// For a table: whether `position` was reached at another [address](Database::address).
+    fn has_moved(&self, _position: &Position) -> bool {
+        false
     }
 
     /// What has come since `position`.
@@ -186,6 +194,8 @@ pub struct TableFigures {
     pub replaced: u64,
     /// The pass looked for what the cursor misses.
     pub swept: bool,
+    /// The pass left no change unseen: it loaded, it swept, or nothing was written since a sweep.
+    pub checked_in_full: bool,
     /// The pass came to its end. One that is stopped before that changes nothing.
     pub finished: bool,
 }
@@ -253,6 +263,8 @@ pub struct Comparison {
     pub kept: u64,
     /// Excluded columns that the destination still has.
     pub excluded_columns: Vec<String>,
+    /// The extra rows are more than one run may delete, so a repair stops too.
+    pub has_too_many_deletes: bool,
 }
 
 impl Comparison {

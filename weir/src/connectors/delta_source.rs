@@ -154,6 +154,7 @@ impl Input for Commits {
             differing: rows(found.differing),
             kept: 0,
             excluded_columns: Vec::new(),
+            has_too_many_deletes: false,
         })
     }
 

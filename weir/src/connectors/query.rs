@@ -10,7 +10,8 @@ use crate::connector::{
 };
 
 const EXTRA_ROWS: &str = "These were deleted, marked as deleted or filtered out at the source. The next sweep removes them; in a Lakeflow file, only with `hard_deletes: true` or `hard_deletion_sync_min_interval_in_seconds`";
-const NO_CURSOR: &str = "The table has no cursor, so any change since the last run shows here. The next run takes it in";
+const TOO_MANY: &str = "These are more than `max_deletes`, so a run or a repair stops. If they should go, run once with --resync";
+const COMPARED_NEXT: &str = "The table has no cursor, or its settings have changed. So the next run compares every row, and takes these in";
 
 pub(crate) struct Tables {
     pub plan: Plan,
@@ -54,6 +55,10 @@ impl Database for Tables {
         self.plan.places()
     }
 
+    fn note_gone(&self, table: &str, position: &Position) {
+        self.plan.note_gone(table, position);
+    }
+
     fn max_connections(&self) -> usize {
         self.plan.max_connections()
     }
@@ -91,6 +96,7 @@ impl Input for DatabaseTable {
                 kept: report.kept,
                 replaced: report.replaced,
                 swept: report.swept,
+                checked_in_full: report.checked_in_full,
                 finished: report.finished,
             }
         })
@@ -98,6 +104,10 @@ impl Input for DatabaseTable {
 
     async fn check(&self, resume: &Resume) -> (Vec<Finding>, Option<Layout>) {
         self.source(Start::Normal).check(resume).await
+    }
+
+    fn has_moved(&self, position: &Position) -> bool {
+        self.0.has_moved(position)
     }
 
     async fn backlog(&self, position: Option<&Position>) -> Result<Backlog> {
@@ -138,14 +148,15 @@ impl Input for DatabaseTable {
             "These changed without the cursor advancing past the mark, so only a sweep finds them. {}",
             Verification::STALLED_CURSOR
         );
-        if !found.has_cursor {
-            stalled = NO_CURSOR.to_owned();
+        if found.is_compared_next {
+            stalled = COMPARED_NEXT.to_owned();
         }
         if !has_run {
             stalled =
                 "This pipeline has never committed there. Run it, or check `name` and the sink"
                     .to_owned();
         }
+        let extra = if found.has_too_many_deletes { TOO_MANY } else { EXTRA_ROWS };
         let explained = |rows: query_connector::Differences, help: &str| Differences {
             count: rows.count,
             keys: rows.keys,
@@ -155,10 +166,11 @@ impl Input for DatabaseTable {
             rows: found.rows,
             pending: found.pending,
             missing: explained(found.missing, &stalled),
-            extra: explained(found.extra, EXTRA_ROWS),
+            extra: explained(found.extra, extra),
             differing: explained(found.differing, &stalled),
             kept: found.kept,
             excluded_columns: found.excluded_columns,
+            has_too_many_deletes: found.has_too_many_deletes,
         })
     }
 }

@@ -41,7 +41,7 @@ pub(crate) async fn run(
     report.into_outcome()
 }
 
-async fn preview(job: &Job, options: &RunOptions) -> Result<Preview> {
+pub(crate) async fn preview(job: &Job, options: &RunOptions) -> Result<Preview> {
     let access = if options.adopt { Access::InspectAsAdopted } else { Access::Inspect };
     let Inspection { mut sink, resume, .. } = job.target.inspect_with(access).await?;
     let found = async {

@@ -52,6 +52,9 @@ pub(crate) async fn run(
             let next = schedule.map(|schedule| schedule.next(Some(started), Timestamp::now()));
             scheduled = next.unwrap_or_default();
         }
+        if failures_in_a_row > 0 && report.failures.is_empty() && !report.tables.is_empty() {
+            tracing::info!("what had failed is working again");
+        }
         let was_getting_on = report.tables.iter().any(|pass| pass.has_failed && pass.commits > 0);
         if report.failures.is_empty() || was_getting_on {
             failures_in_a_row = 0;

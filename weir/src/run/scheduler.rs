@@ -10,7 +10,7 @@ use super::RunOptions;
 use super::runner::{Pass, Runner};
 use crate::job::{Job, TableGroup};
 use crate::plan::Work;
-use crate::{Failure, Notice, Plan, Report};
+use crate::{Failure, Notice, Plan, Report, other_database};
 
 /// Each table under way holds some tens of MiB.
 const MOST_AT_ONCE: usize = 4;
@@ -41,6 +41,8 @@ pub(super) struct Scheduler<'a> {
     runners: HashMap<String, Runner>,
     /// The tables that the options name were there once. One may be dropped later.
     has_checked_names: bool,
+    /// The database is known to be the one that filled the tables.
+    has_checked_database: bool,
 }
 
 impl<'a> Scheduler<'a> {
@@ -49,12 +51,19 @@ impl<'a> Scheduler<'a> {
             Work::Queue(_) => &[][..],
             Work::Tables(groups) => groups,
         };
-        Self { plan, groups, options, runners: HashMap::new(), has_checked_names: false }
+        Self {
+            plan,
+            groups,
+            options,
+            runners: HashMap::new(),
+            has_checked_names: false,
+            has_checked_database: false,
+        }
     }
 
     /// The tables to read now, and a report of those that are gone or cannot be listed.
     pub async fn list(&mut self) -> Result<(Vec<Job>, Report<Pass>)> {
-        let Self { plan, groups, options, runners, has_checked_names } = self;
+        let Self { plan, groups, options, runners, has_checked_names, has_checked_database } = self;
         let Some((jobs, errors)) = options.shutdown.run_until_cancelled(plan.jobs()).await else {
             return Ok(Default::default());
         };
@@ -63,6 +72,17 @@ impl<'a> Scheduler<'a> {
             options.full_refresh.check(&jobs)?;
         }
         let mut report = Report::default();
+        if !*has_checked_database {
+            let checking = other_database::check(plan, &jobs, options);
+            let Some(refusals) = options.shutdown.run_until_cancelled(checking).await else {
+                return Ok(Default::default());
+            };
+            if !refusals.is_empty() {
+                report.failures = refusals;
+                return Ok((Vec::new(), report));
+            }
+            *has_checked_database = errors.is_empty();
+        }
         if errors.is_empty() {
             report.gone = plan.listed.update(groups, &jobs).await;
         }
@@ -108,12 +128,15 @@ impl<'a> Scheduler<'a> {
                     continue;
                 }
             };
+            // The next listing may no longer hold it back, and a runner keeps its settings.
+            if !outcome.as_ref().is_err_and(|error| error.code() == "TABLE_HELD_BACK") {
+                runners.insert(pass.name.clone(), runner);
+            }
             match outcome {
                 Err(error) if is_alone => return Err(plan.file.locate(error)),
                 Err(error) => report.failures.push(plan.fail(Some(&pass.name), error)),
                 Ok(()) => {}
             }
-            runners.insert(pass.name.clone(), runner);
             report.tables.push(pass);
         }
     }

@@ -13,7 +13,9 @@ use crate::decoding::column::Column;
 use crate::decoding::decoder::{Decoder, LEFT_OUT, value_too_long};
 use crate::decoding::value::Value;
 use crate::dialects::server::Step;
-use crate::dialects::{Description, Dialect, Session, Split, TableName, table_not_found};
+use crate::dialects::{
+    Description, Dialect, Session, Split, TableName, schema_not_found, table_not_found,
+};
 
 /// How long the server waits for a client that is held up by its sink.
 pub(super) const PATIENCE_SECONDS: usize = 86_400;
@@ -125,7 +127,13 @@ impl Session for MySqlSession {
     }
 
     async fn begin_query(&mut self, name: &TableName, from: &str) -> Result<Description> {
-        let statements = format!("{NOTE_ZONE}; {}; SELECT {}", begin("DUAL"), catalog::CLOCKS);
+        let mut statements = format!("{NOTE_ZONE}; {}; SELECT {}", begin("DUAL"), catalog::CLOCKS);
+        if let Some(schema) = &name.schema {
+            if !self.has_schema(Some(schema)).await? {
+                return Err(schema_not_found(name));
+            }
+            statements = format!("USE {}; {statements}", self.server.quote(schema));
+        }
         let sets = self.run(&statements).await.map_err(|error| self.failed(error))?;
         let clocks = sets.last().and_then(|rows| catalog::clocks(rows.first()?, 0));
         let clocks = clocks.ok_or_else(|| Error::internal("the server did not tell the time"))?;

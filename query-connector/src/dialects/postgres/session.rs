@@ -16,7 +16,9 @@ use super::{Postgres, catalog, text, wire};
 use crate::decoding::column::Column;
 use crate::decoding::decoder::Decoder;
 use crate::dialects::server::Step;
-use crate::dialects::{Description, Dialect, Session, Split, TableName, table_not_found};
+use crate::dialects::{
+    Description, Dialect, Session, Split, TableName, schema_not_found, table_not_found,
+};
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 /// Values read as text must not depend on the role.
@@ -94,6 +96,24 @@ impl PostgresSession {
             ));
         }
         statements.join("; ")
+    }
+
+    /// Puts any schema of `name` first on the transaction's search path, and gives the one that is first.
+    async fn enter_schema(&self, name: &TableName) -> Result<Option<String>> {
+        let mut sql = "SELECT current_schema()".to_owned();
+        if let Some(schema) = &name.schema {
+            let path = format!(
+                "concat_ws(', ', quote_ident({}), nullif(current_setting('search_path'), ''))",
+                text(schema)
+            );
+            sql = format!("SELECT WHERE set_config('search_path', {path}, true) = ''; {sql}");
+        }
+        let first = self.values(&sql).await?.pop();
+        // The server passes over a schema that is missing, and would take another's table.
+        if name.schema.is_some() && first != name.schema {
+            return Err(schema_not_found(name));
+        }
+        Ok(first)
     }
 
     /// The server's identifier and timeline. Hosted servers and careful owners refuse to tell them.
@@ -181,8 +201,9 @@ impl Session for PostgresSession {
         let clocks = clocks.iter().rev().flat_map(|clock| catalog::time(clock.trim_matches('"')));
         let clocks = clocks.collect::<Vec<_>>().try_into();
         let clocks = clocks.map_err(|_| Error::internal("the server did not tell the time"))?;
+        let name = TableName { schema: self.enter_schema(name).await?, ..name.clone() };
         let columns = self.columns(&format!("SELECT * FROM {from}")).await?;
-        let mut table = Description::of_view(name, from, columns, clocks);
+        let mut table = Description::of_view(&name, from, columns, clocks);
         table.row_security = self.values(&result::policies_query()).await?.pop();
         Ok(table)
     }

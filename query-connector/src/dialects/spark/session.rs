@@ -5,7 +5,7 @@ use chrono::NaiveDateTime;
 use connect_client::{DataFrame, SparkSession};
 use connector_core::{Error, ErrorKind, Result, async_trait};
 
-use super::{failed, qualify, types};
+use super::{failed, qualify, quote, types};
 use crate::decoding::column::Column;
 use crate::decoding::decoder::Decoder;
 use crate::dialects::{Description, Session, TableName, table_not_found};
@@ -41,6 +41,15 @@ impl Catalog {
             ));
         }
         self.spark.sql(sql).await.map_err(failed)
+    }
+
+    async fn describe(&mut self, name: &TableName, from: &str) -> Result<Description> {
+        let columns = self.columns(&format!("SELECT * FROM {from}")).await?;
+        let clocks = self.rows::<2>(CLOCKS).await?.concat();
+        let clocks: Vec<NaiveDateTime> = clocks.iter().flat_map(|clock| clock.parse()).collect();
+        let clocks =
+            clocks.try_into().map_err(|_| Error::internal("Spark did not tell the time"))?;
+        Ok(Description::of_view(name, from, columns, clocks))
     }
 
     /// A small result, as text.
@@ -82,7 +91,7 @@ impl Session for Catalog {
     async fn begin(&mut self, name: &TableName) -> Result<Description> {
         let sql = qualify(name.catalog.iter().chain(&name.schema).chain([&name.table]));
         // Like a view, it shows no indexes, whatever lies behind it.
-        match self.begin_query(name, &sql).await {
+        match self.describe(name, &sql).await {
             Err(error) if error.to_string().contains("[TABLE_OR_VIEW_NOT_FOUND]") => {
                 let tables = self.tables(name.schema.as_deref()).await.unwrap_or_default();
                 Err(table_not_found(name, &tables))
@@ -92,12 +101,13 @@ impl Session for Catalog {
     }
 
     async fn begin_query(&mut self, name: &TableName, from: &str) -> Result<Description> {
-        let columns = self.columns(&format!("SELECT * FROM {from}")).await?;
-        let clocks = self.rows::<2>(CLOCKS).await?.concat();
-        let clocks: Vec<NaiveDateTime> = clocks.iter().flat_map(|clock| clock.parse()).collect();
-        let clocks =
-            clocks.try_into().map_err(|_| Error::internal("Spark did not tell the time"))?;
-        Ok(Description::of_view(name, from, columns, clocks))
+        if let Some(catalog) = &name.catalog {
+            self.rows::<0>(&format!("SET CATALOG {}", quote(catalog))).await?;
+        }
+        if let Some(schema) = &name.schema {
+            self.rows::<0>(&format!("USE SCHEMA {}", quote(schema))).await?;
+        }
+        self.describe(name, from).await
     }
 
     async fn columns(&mut self, query: &str) -> Result<Vec<Column>> {

@@ -7,7 +7,7 @@ mod functions;
 mod session;
 mod times;
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use connector_core::{Error, ErrorKind, Result, async_trait};
 use rusqlite::ErrorCode;
@@ -22,6 +22,8 @@ use times::Unit;
 #[derive(Clone)]
 pub(crate) struct Sqlite {
     path: PathBuf,
+    /// As the URL has it, so perhaps from the pipeline's folder.
+    written_path: PathBuf,
     /// The URL says that nothing writes the file, so it needs no locks.
     is_immutable: bool,
     /// What a number in a time column counts, if the URL says.
@@ -45,7 +47,10 @@ impl Sqlite {
                 Error::config("url", "the URL names no file").with_help("Write sqlite:shop.db")
             );
         }
-        let mut sqlite = Self { path: folder.join(path), is_immutable: false, time_unit: None };
+        let parts = Path::new(path).components();
+        let written_path = parts.filter(|part| *part != Component::CurDir).collect();
+        let mut sqlite =
+            Self { path: folder.join(path), written_path, is_immutable: false, time_unit: None };
         for (key, value) in parameters.split('&').filter_map(|pair| pair.split_once('=')) {
             match key {
                 // The file is only ever read.
@@ -89,7 +94,7 @@ impl Dialect for Sqlite {
 
     fn has_moved_from(&self, old_address: &str) -> bool {
         let old = Path::new(old_address);
-        old.file_name() == self.path.file_name() && matches!(old.try_exists(), Ok(false))
+        old.ends_with(&self.written_path) && matches!(old.try_exists(), Ok(false))
     }
 
     fn grammar(&self) -> &dyn sqlparser::dialect::Dialect {
