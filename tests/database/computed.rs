@@ -55,6 +55,10 @@ fn a_query_reads_the_schema_that_is_named(dbms: Dbms) {
     scene.run();
     assert_eq!(scene.rows("id, v"), ["1 other"]);
 
+    scene.sql(&format!("ALTER TABLE {other}.t RENAME TO away")).refuses("QUERY_FAILED", &[]);
+    let away = if dbms == Dbms::Postgres { format!("{other}.away") } else { "away".to_owned() };
+    scene.sql(&format!("CREATE TABLE {other}.t AS SELECT * FROM {away}"));
+
     let mut scene = scene.set(json!({"source_schema": null}));
     scene.refuses("POSITION_MISMATCH", &["--resync"]);
     if dbms == Dbms::Postgres {
@@ -75,11 +79,26 @@ fn a_hidden_column_that_is_renamed_and_replaced_does_not_land(dbms: Dbms) {
         scene.sql("ALTER TABLE t ADD note text").run();
         scene.sql("ALTER TABLE t RENAME COLUMN v TO old; ALTER TABLE t ADD v text");
         scene.refuses(code, &["\"old\""]);
+        assert_eq!(scene.try_run(Start::FullRefresh).unwrap_err().code(), code);
         let mut scene =
             scene.set(json!({"exclude_columns": ["old", "v"], "column_expressions": null}));
         scene.run();
         assert!(!has_secret(&scene.table()));
     }
+}
+
+#[test]
+fn an_excluded_column_that_is_renamed_and_moved_does_not_land() {
+    let mut scene = Scene::new(Dbms::MariaDb, "SCD_TYPE_1").set(json!({"exclude_columns": ["v"]}));
+    scene.sql(SECRETS).run();
+    scene.sql("ALTER TABLE t ADD age int AFTER id, CHANGE v tax text AFTER ts");
+    scene.refuses("EXCLUDED_COLUMN_RENAMED", &["\"age\", \"tax\""]);
+    assert_eq!(scene.try_run(Start::Resync).unwrap_err().code(), "EXCLUDED_COLUMN_RENAMED");
+    std::fs::remove_dir_all(scene.table()).unwrap();
+    scene.refuses("COLUMN_NOT_FOUND", &["exclude_columns"]);
+    scene.config["exclude_columns"] = json!(["tax"]);
+    scene.run();
+    assert!(!has_secret(&scene.table()));
 }
 
 #[test]

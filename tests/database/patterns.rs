@@ -155,6 +155,7 @@ fn a_table_with_the_columns_of_a_masked_one_is_held_back() {
         "CREATE TABLE other (more int) INHERITS (users)",
         "ALTER TABLE users_parts DETACH PARTITION part; ALTER TABLE part RENAME TO other",
         "ALTER TABLE users_cards RENAME TO other",
+        "CREATE TABLE other AS SELECT 1 AS batch, v, id FROM users; ALTER TABLE users ADD age int",
     ] {
         let mask = json!({"source_table": "users*", "column_expressions": {"v": "''"}});
         let mut scene = scene(Dbms::Postgres, json!(["*", mask]), &["users"]);
@@ -164,9 +165,10 @@ fn a_table_with_the_columns_of_a_masked_one_is_held_back() {
              CREATE TABLE part PARTITION OF users_parts DEFAULT",
         );
         Ran::of(&mut scene.command()).succeeded();
-        scene.sql(change).sql("CREATE TABLE orders (id int, total int, v text)");
+        scene.sql(change).sql("CREATE TABLE orders (total int, v text)");
         Ran::of(&mut scene.weir("check")).failed(1, &[]);
-        Ran::of(&mut scene.command()).failed(1, &["TABLE_HELD_BACK", "has the columns of users"]);
+        Ran::of(&mut scene.command())
+            .failed(1, &["TABLE_HELD_BACK", "most of the columns of users"]);
         Ran::of(scene.weir("verify").arg("--repair")).failed(1, &["TABLE_HELD_BACK"]);
         assert_eq!(landed(&scene), ["orders", "users", "users_cards", "users_parts"], "{change}");
 
@@ -174,6 +176,29 @@ fn a_table_with_the_columns_of_a_masked_one_is_held_back() {
         Ran::of(&mut scene.command()).succeeded();
         assert!(landed(&scene).contains(&"other".to_owned()));
     }
+}
+
+#[test]
+fn a_copy_of_a_filtered_or_excluded_table_is_held_back_and_its_original_is_not() {
+    let filtered = json!({"source_table": "docs", "row_filter": "public = 1"});
+    let mut scene = scene(Dbms::Sqlite, json!(["*", filtered]), &["orders", "orders_old"])
+        .set(json!({"exclude_tables": ["orders_old", "tokens"]}));
+    scene.sql(
+        "CREATE TABLE docs (id int, v text, public int); CREATE TABLE drafts AS SELECT * FROM docs;
+         CREATE TABLE tokens (token text); CREATE TABLE tokens_bak AS SELECT * FROM tokens",
+    );
+    Ran::of(&mut scene.command()).failed(1, &["drafts: it is not", "tokens_bak: it is not"]);
+    assert_eq!(landed(&scene), ["docs", "orders"]);
+}
+
+#[test]
+fn a_masked_table_does_not_land_under_the_name_of_one_that_was_loaded() {
+    let mask = json!({"source_table": "users", "column_expressions": {"v": "''"}});
+    let mut scene = scene(Dbms::Sqlite, json!(["*", mask]), &["users"]);
+    Ran::of(&mut scene.sql("CREATE TABLE plain (id int PRIMARY KEY)").command()).succeeded();
+    scene.sql("DROP TABLE plain; ALTER TABLE users RENAME TO plain");
+    Ran::of(&mut scene.command()).failed(1, &["plain: its new columns"]);
+    assert_eq!(rows(&scene.table().join("plain"), "id", "true"), [""; 0]);
 }
 
 #[test]
@@ -187,7 +212,9 @@ fn an_excluded_table_that_is_renamed_does_not_land_in_a_running_pipeline() {
     wait_for("the refusal", || running.printed().1.contains("fresh: it is not loaded"));
     scene.sql("ALTER TABLE vault RENAME TO secrets");
     wait_for("the new table", || running.printed().0.contains("fresh: "));
-    running.stop(Signal::TERM);
+    wait_for("the recovery", || running.printed().1.contains("is working again"));
+    let said = running.stop(Signal::TERM).succeeded().stdout;
+    assert!(!said.contains("vault"), "it has no rows that stay: {said}");
     assert_eq!(landed(&scene), ["fresh", "orders"]);
 }
 

@@ -18,6 +18,8 @@ pub struct Gone {
     pub name: String,
     /// Where its rows are, in words.
     pub destination: String,
+    /// False if it went before its first load, so that it has no rows there.
+    pub was_loaded: bool,
 }
 
 /// Each table's target by its name, as of the last listing. None before the first.
@@ -34,7 +36,8 @@ impl Listed {
         let mut gone = Vec::new();
         for (name, target) in before.into_iter().filter(|(name, _)| !now.contains_key(name)) {
             tell_databases(groups, &name, &target).await;
-            gone.push(Gone { name, destination: target.destination.to_string() });
+            let destination = target.destination.to_string();
+            gone.push(Gone { name, destination, was_loaded: has_position(&target).await });
         }
         gone
     }
@@ -66,7 +69,7 @@ async fn at_destination(groups: &[TableGroup], jobs: &[Job]) -> Vec<Gone> {
                 if !jobs.iter().any(is_read) && has_position(&target).await {
                     let name = table.levels.join(".");
                     tell_databases(groups, &name, &target).await;
-                    gone.push(Gone { name, destination });
+                    gone.push(Gone { name, destination, was_loaded: true });
                 }
             }
         }

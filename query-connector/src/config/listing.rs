@@ -36,8 +36,8 @@ impl Pattern {
 struct Listing {
     tables: Vec<Table>,
     errors: Vec<Error>,
-    /// Of every table in the patterns' schemas.
-    names: Vec<String>,
+    /// The tables that `exclude_tables` names in full.
+    excluded: Vec<TableName>,
 }
 
 impl Listing {
@@ -169,14 +169,18 @@ impl Plan {
             }
             listing.add(found);
         }
-        listing.names.extend(names);
+        for table in names.into_iter().filter(|table| self.excluded.contains(table)) {
+            listing.excluded.push(TableName { table, ..place.clone() });
+        }
         Ok(())
     }
 
     /// Tells it of a table that it has filled and no longer lists, and of that table's last position.
     /// If its values were masked or excluded, a new table with the same columns is held back.
     pub fn note_gone(&self, table: &str, position: &Position) {
-        if let Some(state) = State::of(position) {
+        if let Some(state) = State::of(position)
+            && !state.hidden_columns().is_empty()
+        {
             let withheld = Withheld::from_state(table, &state);
             let mut gone = self.gone.lock().unwrap_or_else(PoisonError::into_inner);
             if !gone.contains(&withheld) {
@@ -192,8 +196,9 @@ impl Plan {
                 withholding.push(settings.clone());
             }
         }
-        let lookalikes = Arc::new(Lookalikes::new(withholding, self.gone.clone()));
-        let renamed = self.missing_exclusion(&listing.names);
+        let renamed = self.missing_exclusion(&listing.excluded);
+        let lookalikes =
+            Arc::new(Lookalikes::new(withholding, listing.excluded.clone(), self.gone.clone()));
         for table in listing.tables.iter_mut().filter(|table| table.settings.is_found) {
             let settings = Arc::make_mut(&mut table.settings);
             settings.lookalikes = Some(lookalikes.clone());
@@ -203,16 +208,18 @@ impl Plan {
         }
     }
 
-    /// A table that is excluded by its name, and is not among `names`, may have been renamed.
-    fn missing_exclusion(&self, names: &[String]) -> Option<Hold> {
-        let is_missing = |excluded: &&String| !is_pattern(excluded) && !names.contains(excluded);
+    /// A table that is excluded by its name, and is not among `found`, may have been renamed.
+    fn missing_exclusion(&self, found: &[TableName]) -> Option<Hold> {
+        let is_missing = |excluded: &&String| {
+            !is_pattern(excluded) && found.iter().all(|name| name.table != **excluded)
+        };
         let excluded = self.excluded.iter().find(is_missing)?;
         Some(Hold {
             reason: format!(
                 "it may be {excluded:?} under another name. That is in `exclude_tables`, and does not exist"
             ),
             cure: format!(
-                "Correct or remove {excluded:?} there. For a table that comes and goes, write a pattern, such as \"{excluded}*\""
+                "If it was renamed, write its new name there. If it was dropped, remove it, or write \"{excluded}*\" if it may come back"
             ),
         })
     }

@@ -1,4 +1,4 @@
-//! Keeps back a new table that has the columns of one whose values are masked, excluded or filtered.
+//! Keeps back a new table that has most of the columns of one whose values are masked, excluded or filtered.
 //!
 //! It may be that table under another name, a copy, a partition that was detached, or a child.
 
@@ -8,8 +8,8 @@ use connector_core::{ErrorKind, Result};
 use tokio::sync::OnceCell;
 
 use super::{Hold, Settings};
-use crate::dialects::Description;
 use crate::dialects::database::Database;
+use crate::dialects::{Description, TableName};
 use crate::planning::state::State;
 
 /// A table, and what of it must not land.
@@ -19,7 +19,10 @@ pub(crate) struct Withheld {
     columns: Vec<String>,
     /// The columns that are computed or left out.
     hidden: Vec<String>,
-    is_filtered: bool,
+    /// The columns that `row_filter` names.
+    filtered_by: Vec<String>,
+    /// `exclude_tables` names it.
+    is_excluded: bool,
 }
 
 /// The tables that a pipeline has filled, and that its source no longer lists.
@@ -29,36 +32,65 @@ pub(super) type GoneTables = Arc<Mutex<Vec<Withheld>>>;
 #[derive(Debug)]
 pub(crate) struct Lookalikes {
     listed: Vec<Arc<Settings>>,
+    excluded: Vec<TableName>,
     described: OnceCell<Vec<Withheld>>,
     gone: GoneTables,
 }
 
 impl Withheld {
-    fn new(settings: &Settings, table: &Description) -> Self {
-        let columns: Vec<_> = table.columns.iter().map(|column| column.name.clone()).collect();
+    fn whole(name: &TableName, table: &Description) -> Self {
         Self {
-            table: settings.table.to_string(),
-            hidden: columns.iter().filter(|name| settings.hides(name)).cloned().collect(),
-            columns,
-            is_filtered: settings.filter.is_some(),
+            table: name.table.clone(),
+            columns: table.columns.iter().map(|column| column.name.to_lowercase()).collect(),
+            hidden: Vec::new(),
+            filtered_by: Vec::new(),
+            is_excluded: false,
         }
+    }
+
+    fn new(settings: &Settings, table: &Description) -> Self {
+        let mut own = Self::whole(&settings.table, table);
+        let filter = settings.filter.as_ref().map(|test| test.sql.to_lowercase());
+        for name in &own.columns {
+            if settings.hides(name) {
+                own.hidden.push(name.clone());
+            }
+            if filter.as_ref().is_some_and(|filter| filter.contains(name)) {
+                own.filtered_by.push(name.clone());
+            }
+        }
+        own
     }
 
     /// As the last pass over `table` left it.
     pub(super) fn from_state(table: &str, state: &State) -> Self {
         Self {
             table: table.to_owned(),
-            columns: state.source_columns().into_iter().map(str::to_owned).collect(),
-            hidden: state.hidden_columns().into_iter().map(str::to_owned).collect(),
-            is_filtered: false,
+            columns: state.source_columns().into_iter().map(str::to_lowercase).collect(),
+            hidden: state.hidden_columns().into_iter().map(str::to_lowercase).collect(),
+            filtered_by: Vec::new(),
+            is_excluded: false,
         }
     }
 
-    /// Whether `other` starts with the same columns, and lets something land that this does not.
+    /// Whether `other` may have this table's rows, and lets something land that this does not.
     fn is_exposed_by(&self, other: &Self) -> bool {
-        let shows_a_column = self.hidden.iter().any(|name| !other.hidden.contains(name));
-        let shows_rows = self.is_filtered && !other.is_filtered;
-        other.columns.starts_with(&self.columns) && (shows_a_column || shows_rows)
+        let has = |name: &String| other.columns.contains(name);
+        // Either may have gained, lost or renamed a column since one was copied from the other.
+        let shared = self.columns.iter().filter(|name| has(name)).count();
+        if shared * 2 <= self.columns.len() {
+            return false;
+        }
+        // An excluded table is itself often a copy, of one that is wanted.
+        if self.is_excluded {
+            return other.table.contains(&self.table);
+        }
+        let shows_a_column =
+            self.hidden.iter().any(|name| has(name) && !other.hidden.contains(name));
+        let shows_rows = other.filtered_by.is_empty()
+            && !self.filtered_by.is_empty()
+            && self.filtered_by.iter().all(has);
+        shows_a_column || shows_rows
     }
 }
 
@@ -70,8 +102,9 @@ impl Settings {
             || self.filter.is_some()
     }
 
+    /// `column` is in lower case.
     fn hides(&self, column: &str) -> bool {
-        let is_meant = |name: &String| name.eq_ignore_ascii_case(column);
+        let is_meant = |name: &String| name.to_lowercase() == column;
         self.expressions.iter().any(|(name, _)| is_meant(name))
             || self.exclude.iter().any(is_meant)
             || !self.include.is_empty() && !self.include.iter().any(is_meant)
@@ -79,8 +112,12 @@ impl Settings {
 }
 
 impl Lookalikes {
-    pub(super) fn new(listed: Vec<Arc<Settings>>, gone: GoneTables) -> Self {
-        Self { listed, described: OnceCell::new(), gone }
+    pub(super) fn new(
+        listed: Vec<Arc<Settings>>,
+        excluded: Vec<TableName>,
+        gone: GoneTables,
+    ) -> Self {
+        Self { listed, excluded, described: OnceCell::new(), gone }
     }
 
     /// Why the table of `settings` may not be loaded for the first time, if there is a reason.
@@ -88,16 +125,17 @@ impl Lookalikes {
     pub async fn hold(&self, database: &Database, settings: &Settings) -> Result<Option<Hold>> {
         let mut others = self.described.get_or_try_init(|| self.describe(database)).await?.clone();
         others.extend(self.gone.lock().unwrap_or_else(PoisonError::into_inner).clone());
-        if others.iter().all(|other| other.hidden.is_empty() && !other.is_filtered) {
+        if others.is_empty() {
             return Ok(None);
         }
-        let Some(own) = withheld(database, settings).await? else { return Ok(None) };
+        let Some(own) = readable(database, &settings.table).await? else { return Ok(None) };
+        let own = Withheld::new(settings, &own);
         let Some(other) = others.iter().find(|other| other.is_exposed_by(&own)) else {
             return Ok(None);
         };
         Ok(Some(Hold {
             reason: format!(
-                "it has the columns of {}, and may hold values that are masked, excluded or filtered there",
+                "it has most of the columns of {}, and may hold values that are masked, excluded or filtered there",
                 other.table
             ),
             cure: "Name it in `tables`, with the same settings or with none to let it land as it is, or list it in `exclude_tables`".to_owned(),
@@ -107,16 +145,23 @@ impl Lookalikes {
     async fn describe(&self, database: &Database) -> Result<Vec<Withheld>> {
         let mut all = Vec::new();
         for settings in &self.listed {
-            all.extend(withheld(database, settings).await?);
+            if let Some(table) = readable(database, &settings.table).await? {
+                all.push(Withheld::new(settings, &table));
+            }
+        }
+        for name in &self.excluded {
+            if let Some(table) = readable(database, name).await? {
+                all.push(Withheld { is_excluded: true, ..Withheld::whole(name, &table) });
+            }
         }
         Ok(all)
     }
 }
 
 /// None if the table is missing or may not be read, which its own pass will say.
-async fn withheld(database: &Database, settings: &Settings) -> Result<Option<Withheld>> {
-    match database.describe(&settings.table).await {
-        Ok(table) => Ok(Some(Withheld::new(settings, &table))),
+async fn readable(database: &Database, name: &TableName) -> Result<Option<Description>> {
+    match database.describe(name).await {
+        Ok(table) => Ok(Some(table)),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) => Ok(None),
         Err(error) => Err(error),
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use connector_core::{Error, Result};
+use connector_core::{Error, ErrorKind, Result};
 
 use super::lookalikes::Lookalikes;
 use super::{HardDeletes, Lookback, MaxDeletes, ScdType, TableConfig, source_query};
@@ -35,6 +35,14 @@ pub(crate) struct Hold {
     pub cure: String,
 }
 
+impl Hold {
+    /// `what` says what is not loaded.
+    pub fn refusal(&self, what: &str) -> Error {
+        let message = format!("{what}, since {}", self.reason);
+        Error::new(ErrorKind::Conflict, "TABLE_HELD_BACK", message).with_help(self.cure.clone())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub format: FileFormat,
@@ -60,6 +68,8 @@ pub(crate) struct Settings {
     pub sequence: Vec<String>,
     pub include: Vec<String>,
     pub exclude: Vec<String>,
+    /// `exclude` was written for this one table, and not for several of which some have its columns.
+    pub is_exclude_own: bool,
     pub filter: Option<Predicate>,
     pub deletion: Option<Predicate>,
     pub hard_deletes: HardDeletes,
@@ -123,6 +133,7 @@ impl Settings {
             sequence: config.sequence_by.unwrap_or_default(),
             include,
             exclude,
+            is_exclude_own: false,
             filter: predicate("row_filter", config.row_filter)?,
             deletion: predicate("deletion_condition", config.deletion_condition)?,
             hard_deletes,

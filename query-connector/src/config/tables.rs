@@ -42,7 +42,8 @@ impl Plan {
             Some(tables) => plan.add_items(tables.configs(), &top)?,
             None => {
                 check_source(&top)?;
-                plan.add_named(top, FileFormat::Weir, false)?;
+                let table = plan.add_named(top, FileFormat::Weir, false)?;
+                Arc::make_mut(&mut table.settings).is_exclude_own = true;
             }
         }
         if !plan.excluded.is_empty() && plan.patterns.is_empty() {
@@ -123,7 +124,9 @@ impl Plan {
                     .with_help("Add `destination_table` beside it"));
             }
             let withholds = item.withholds();
-            self.add_named(self.complete(item), FileFormat::Weir, withholds)?;
+            let is_exclude_own = item.exclude_columns.is_some();
+            let table = self.add_named(self.complete(item), FileFormat::Weir, withholds)?;
+            Arc::make_mut(&mut table.settings).is_exclude_own = is_exclude_own;
         }
         Ok(())
     }
@@ -147,11 +150,10 @@ impl Plan {
         config: TableConfig,
         format: FileFormat,
         withholds: bool,
-    ) -> Result<()> {
+    ) -> Result<&mut Table> {
         let table = Table::new(&self.database, config, format)?;
         let table = table.apart_from(self.named.iter().map(|named| &named.table))?;
-        self.named.push(Named { table, withholds });
-        Ok(())
+        Ok(&mut self.named.push_mut(Named { table, withholds }).table)
     }
 
     /// The most connections that the tables hold at once. A source waits for its first one.

@@ -265,7 +265,7 @@ pub(crate) fn schema_not_found(name: &TableName) -> Error {
     let message = format!("{name}: the schema does not exist, or this user cannot see it");
     Error::new(ErrorKind::NotFound, "TABLE_NOT_FOUND", message)
         .with_key("source_schema")
-        .with_help("Correct `source_schema`; letter case counts")
+        .with_help("Correct `source_schema`, or the schema in the URL; letter case counts")
 }
 
 pub(crate) const QUERY_FAILED: &str = "QUERY_FAILED";

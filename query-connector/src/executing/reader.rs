@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Int64Type, Schema};
-use connector_core::{CancellationToken, Error, ErrorKind, Position, Result};
+use connector_core::{CancellationToken, Error, Position, Result};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -222,9 +222,10 @@ async fn refuse_held_table(database: &Database, settings: &Settings) -> Result<(
         Some(others) if settings.hold.is_none() => others.hold(database, settings).await?,
         _ => settings.hold.clone(),
     };
-    let Some(hold) = hold else { return Ok(()) };
-    let message = format!("{}: it is not loaded, since {}", settings.table, hold.reason);
-    Err(Error::new(ErrorKind::Conflict, "TABLE_HELD_BACK", message).with_help(hold.cure))
+    match hold {
+        Some(hold) => Err(hold.refusal(&format!("{}: it is not loaded", settings.table))),
+        None => Ok(()),
+    }
 }
 
 impl Work {

@@ -7,8 +7,9 @@ use super::column_changes::ColumnChanges;
 use super::guards::Doubt;
 use super::pass_plan::{Baseline, PassPlan, Read};
 use super::refusals::{
-    digest_replaced, refuse_kept_originals, refuse_likely_rename, refuse_other_settings,
-    refuse_renamed_exclusion, refuse_renamed_expression, sent_rows_unknown, too_many_lost,
+    digest_replaced, refuse_held_columns, refuse_kept_originals, refuse_likely_rename,
+    refuse_other_settings, refuse_renamed_exclusion, refuse_renamed_expression, sent_rows_unknown,
+    too_many_lost,
 };
 use super::state::{State, Stored};
 use super::table_schema::TableSchema;
@@ -75,9 +76,13 @@ pub(crate) fn plan(inputs: &Inputs<'_>) -> Result<PassPlan> {
     };
     if let Some(prior) = &prior {
         refuse_other_settings(prior, &changes, inputs)?;
-        refuse_renamed_exclusion(prior, schema)?;
         refuse_renamed_expression(prior, &changes, schema)?;
-        refuse_likely_rename(prior, inputs)?;
+    }
+    // What must not land stays out of a full refresh too, which has no prior state.
+    if let Some(Stored::Current(last)) = &inputs.stored {
+        refuse_renamed_exclusion(last, schema)?;
+        refuse_likely_rename(last, inputs)?;
+        refuse_held_columns(last, schema)?;
     }
 
     let baseline = inputs.baseline(prior.as_ref())?;

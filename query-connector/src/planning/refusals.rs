@@ -3,10 +3,11 @@
 use connector_core::{Error, ErrorKind, Result};
 
 use super::column_changes::{ColumnChanges, KnownColumn, has_ids};
+use super::description::find;
 use super::pass_plan::PassPlan;
 use super::planner::Inputs;
 use super::state::State;
-use super::table_schema::TableSchema;
+use super::table_schema::{LeftOut, TableSchema};
 use crate::Start;
 use crate::config::ScdType;
 
@@ -56,7 +57,7 @@ pub(super) fn refuse_other_settings(
 /// Under its new name, a column that `exclude_columns` keeps out would land.
 pub(super) fn refuse_renamed_exclusion(prior: &State, schema: &TableSchema) -> Result<()> {
     if !has_ids(prior, schema) {
-        return Ok(());
+        return refuse_missing_exclusion(prior, schema);
     }
     for old in prior.left_out.iter().filter(|old| schema.excludes(&old.name)) {
         if let Some(column) = schema.columns.iter().find(|column| old.is(column, true)) {
@@ -71,6 +72,47 @@ pub(super) fn refuse_renamed_exclusion(prior: &State, schema: &TableSchema) -> R
         }
     }
     Ok(())
+}
+
+/// Without ids, any new column may be an excluded one that has gone.
+fn refuse_missing_exclusion(prior: &State, schema: &TableSchema) -> Result<()> {
+    let new = new_columns(prior, schema);
+    for LeftOut { name: old, .. } in &prior.left_out {
+        if !new.is_empty() && schema.excludes(old) && find(&schema.table, old).is_none() {
+            let message = format!(
+                "{}: the excluded column {old:?} has gone, and may now be one of {new:?}",
+                schema.name
+            );
+            return Err(Error::new(ErrorKind::Schema, "EXCLUDED_COLUMN_RENAMED", message)
+                .with_key("exclude_columns")
+                .with_help(format!(
+                    "In `exclude_columns`, replace {old:?} with its new name, or remove it for this table if it was dropped"
+                )));
+        }
+    }
+    Ok(())
+}
+
+/// A table that was loaded before may have been replaced by the one that it is held back for.
+pub(super) fn refuse_held_columns(prior: &State, schema: &TableSchema) -> Result<()> {
+    let Some(hold) = &schema.settings.hold else { return Ok(()) };
+    let new = new_columns(prior, schema);
+    if new.is_empty() {
+        return Ok(());
+    }
+    Err(hold.refusal(&format!("{}: its new columns {new:?} are not loaded", schema.name)))
+}
+
+/// The columns that would land as they are, and that the source did not have before.
+fn new_columns<'a>(prior: &State, schema: &'a TableSchema) -> Vec<&'a str> {
+    let before = prior.source_columns();
+    let mut new = Vec::new();
+    for column in schema.columns.iter().filter(|column| column.computed_by.is_none()) {
+        if !before.iter().any(|name| name.eq_ignore_ascii_case(&column.name)) {
+            new.push(column.name.as_str());
+        }
+    }
+    new
 }
 
 /// A run deletes the digests before its own once it has committed, so this one's position is old.
@@ -126,7 +168,7 @@ pub(super) fn refuse_renamed_expression(
 /// old one's place.
 pub(super) fn refuse_likely_rename(prior: &State, inputs: &Inputs) -> Result<()> {
     let schema = inputs.schema;
-    if schema.settings.query.is_some() || inputs.start != Start::Normal {
+    if schema.settings.query.is_some() || inputs.start == Start::Resync {
         return Ok(());
     }
     let before = prior.source_columns();
@@ -147,8 +189,7 @@ pub(super) fn refuse_likely_rename(prior: &State, inputs: &Inputs) -> Result<()>
             continue;
         }
         let new = &column.name;
-        let is_new = !before.iter().any(|name| name.eq_ignore_ascii_case(new));
-        if is_new && schema.column(new).is_some() && !is_computed(schema, new) {
+        if new_columns(prior, schema).contains(&new.as_str()) {
             let message = format!(
                 "{}: column {new:?} stands where the {what} column {old:?} did, and may have its values",
                 schema.name

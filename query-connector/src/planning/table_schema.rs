@@ -169,11 +169,13 @@ impl TableSchema {
         }
     }
 
-    /// For a first load, where a name that is close to a column that lands cannot be a dropped one.
+    /// For a first load, where a name that the table lacks may be misspelt or outdated. One that is
+    /// meant for several tables must also be close to a column that lands.
     pub fn refuse_misspelt_exclusions(&self) -> Result<()> {
         let landing = || self.columns.iter().map(|column| column.name.as_str());
         let mut unknown = self.settings.exclude.iter().filter(|n| find(&self.table, n).is_none());
-        let misspelt = unknown.find(|name| nearest(name, landing()).is_some());
+        let misspelt =
+            unknown.find(|name| self.settings.is_exclude_own || nearest(name, landing()).is_some());
         misspelt.map_or(Ok(()), |name| Err(no_column(&self.table, "exclude_columns", name)))
     }
 

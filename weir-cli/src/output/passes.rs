@@ -78,7 +78,7 @@ impl Printer {
             Notice::Previewed(name, preview) => {
                 crate::commands::dry_run::print(&label(name), preview)
             }
-            Notice::Gone(gone) => {
+            Notice::Gone(gone) if gone.was_loaded => {
                 let mut gone = (*gone).clone();
                 gone.name = label(&gone.name);
                 output::gone(&gone);

@@ -98,18 +98,14 @@ impl PostgresSession {
         statements.join("; ")
     }
 
-    /// Puts any schema of `name` first on the transaction's search path, and gives the one that is first.
+    /// Makes any schema of `name` the whole search path, so that no other's table can stand in for a
+    /// missing one. Gives the schema that is searched first.
     async fn enter_schema(&self, name: &TableName) -> Result<Option<String>> {
         let mut sql = "SELECT current_schema()".to_owned();
         if let Some(schema) = &name.schema {
-            let path = format!(
-                "concat_ws(', ', quote_ident({}), nullif(current_setting('search_path'), ''))",
-                text(schema)
-            );
-            sql = format!("SELECT WHERE set_config('search_path', {path}, true) = ''; {sql}");
+            sql = format!("SET LOCAL search_path = {}; {sql}", self.server.quote(schema));
         }
         let first = self.values(&sql).await?.pop();
-        // The server passes over a schema that is missing, and would take another's table.
         if name.schema.is_some() && first != name.schema {
             return Err(schema_not_found(name));
         }
