@@ -127,6 +127,12 @@ fn table_in(folder: &TempDir) -> PathBuf {
     folder.path().join("lake/orders")
 }
 
+/// The size of the table's data files.
+fn data_mib(folder: &TempDir) -> u64 {
+    let files = table_in(folder).read_dir().unwrap().map(|file| file.unwrap().metadata().unwrap());
+    files.filter(|file| file.is_file()).map(|file| file.len()).sum::<u64>() >> 20
+}
+
 pub fn compare(work: &str, weir: &[Cost], duckdb: &[Cost]) {
     println!("{work}");
     print_costs("weir", weir);
@@ -157,6 +163,8 @@ pub fn beside_duckdb() {
         (0..RUNS).map(|_| [(); 3].map(|()| tempfile::tempdir().unwrap())).collect();
     let [weir, duckdb, _] = each_updates(&mut shop, "load", &folders);
     compare("First load of 2,000,000 PostgreSQL rows", &weir, &duckdb);
+    let [own, peers, _] = folders[0].each_ref().map(data_mib);
+    println!("  weir's table takes {own} MiB, and the peer's {peers}");
     let dlt = |_| {
         let folder = tempfile::tempdir().unwrap();
         let cost = shop.peer("dlt", "load", folder.path());
