@@ -11,6 +11,7 @@ use crate::site::THREE;
 
 on!(all: a_query_is_read_like_a_view, a_masked_value_never_leaves_the_database);
 on!(all: a_hidden_column_that_is_renamed_and_replaced_does_not_land);
+on!(all: a_new_column_that_is_generated_from_a_masked_one_does_not_land);
 on!(servers: a_query_gives_the_types_that_its_table_does, a_query_reads_the_schema_that_is_named);
 
 const SECRETS: &str = "INSERT INTO t VALUES (1, 'a-SECRET', '2025-01-01'), \
@@ -67,6 +68,19 @@ fn a_query_reads_the_schema_that_is_named(dbms: Dbms) {
             assert_eq!(scene.run(), [0, 0, 0], "{parameter}");
         }
     }
+}
+
+fn a_new_column_that_is_generated_from_a_masked_one_does_not_land(dbms: Dbms) {
+    let mut scene =
+        Scene::new(dbms, "SCD_TYPE_1").set(json!({"column_expressions": {"v": "substr(v, 1, 1)"}}));
+    let kind = if dbms == Dbms::Postgres { "STORED" } else { "VIRTUAL" };
+    scene.sql(SECRETS).run();
+    scene.sql(&format!("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (id * 2) {kind}")).run();
+    scene.sql(&format!("ALTER TABLE t ADD loud text GENERATED ALWAYS AS (upper(v)) {kind}"));
+    scene.refuses("COLUMN_HELD_BACK", &["\"loud\""]);
+    scene.config["exclude_columns"] = json!(["loud"]);
+    scene.run();
+    assert!(!has_secret(&scene.table()));
 }
 
 fn a_hidden_column_that_is_renamed_and_replaced_does_not_land(dbms: Dbms) {

@@ -167,8 +167,7 @@ fn a_table_with_the_columns_of_a_masked_one_is_held_back() {
         Ran::of(&mut scene.command()).succeeded();
         scene.sql(change).sql("CREATE TABLE orders (total int, v text)");
         Ran::of(&mut scene.weir("check")).failed(1, &[]);
-        Ran::of(&mut scene.command())
-            .failed(1, &["TABLE_HELD_BACK", "most of the columns of users"]);
+        Ran::of(&mut scene.command()).failed(1, &["TABLE_HELD_BACK", "resembles users"]);
         Ran::of(scene.weir("verify").arg("--repair")).failed(1, &["TABLE_HELD_BACK"]);
         assert_eq!(landed(&scene), ["orders", "users", "users_cards", "users_parts"], "{change}");
 
@@ -189,6 +188,24 @@ fn a_copy_of_a_filtered_or_excluded_table_is_held_back_and_its_original_is_not()
     );
     Ran::of(&mut scene.command()).failed(1, &["drafts: it is not", "tokens_bak: it is not"]);
     assert_eq!(landed(&scene), ["docs", "orders"]);
+}
+
+#[test]
+fn a_narrow_backup_is_held_back_with_every_column_that_it_would_show() {
+    let tables = json!([
+        "*",
+        {"source_table": "customer", "exclude_columns": ["email"]},
+        {"source_table": "staff", "exclude_columns": ["password"]},
+    ]);
+    let mut scene = scene(Dbms::Sqlite, tables, &[]).set(json!({"exclude_tables": ["tag"]}));
+    scene.sql(
+        "CREATE TABLE customer (id int, email text);
+         CREATE TABLE staff (id int, email text, password text, a int, b int, c int);
+         CREATE TABLE staff_bak AS SELECT id, email, password FROM staff;
+         CREATE TABLE tag (tag_id int); CREATE TABLE film_tag (film_id int, tag_id int)",
+    );
+    Ran::of(&mut scene.command()).failed(1, &["staff_bak: it", "[\"email\"]", "[\"password\"]"]);
+    assert_eq!(landed(&scene), ["customer", "film_tag", "staff"]);
 }
 
 #[test]

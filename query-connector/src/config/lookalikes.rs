@@ -1,4 +1,4 @@
-//! Keeps back a new table that has most of the columns of one whose values are masked, excluded or filtered.
+//! Keeps back a new table that resembles one whose values are masked, excluded or filtered.
 //!
 //! It may be that table under another name, a copy, a partition that was detached, or a child.
 
@@ -73,24 +73,28 @@ impl Withheld {
         }
     }
 
-    /// Whether `other` may have this table's rows, and lets something land that this does not.
-    fn is_exposed_by(&self, other: &Self) -> bool {
+    /// What of this table `other` would let land, in words, if it may have this table's rows.
+    fn exposed_by(&self, other: &Self) -> Option<String> {
+        let table = &self.table;
         let has = |name: &String| other.columns.contains(name);
         // Either may have gained, lost or renamed a column since one was copied from the other.
         let shared = self.columns.iter().filter(|name| has(name)).count();
-        if shared * 2 <= self.columns.len() {
-            return false;
-        }
+        let has_most = shared * 2 > self.columns.len();
+        let is_named_after = other.table.starts_with(table);
         // An excluded table is itself often a copy, of one that is wanted.
-        if self.is_excluded {
-            return other.table.contains(&self.table);
+        if self.is_excluded && has_most && is_named_after {
+            return Some(format!("{table}, which is excluded"));
         }
-        let shows_a_column =
-            self.hidden.iter().any(|name| has(name) && !other.hidden.contains(name));
-        let shows_rows = other.filtered_by.is_empty()
-            && !self.filtered_by.is_empty()
-            && self.filtered_by.iter().all(has);
-        shows_a_column || shows_rows
+        let mut shown = self.hidden.clone();
+        shown.retain(|name| has(name) && !other.hidden.contains(name));
+        if !shown.is_empty() && (has_most || is_named_after) {
+            return Some(format!("{table}, which masks or excludes {shown:?}"));
+        }
+        let could_be_filtered = !self.filtered_by.is_empty() && self.filtered_by.iter().all(has);
+        if has_most && could_be_filtered && other.filtered_by.is_empty() {
+            return Some(format!("{table}, which has a `row_filter`"));
+        }
+        None
     }
 }
 
@@ -130,15 +134,13 @@ impl Lookalikes {
         }
         let Some(own) = readable(database, &settings.table).await? else { return Ok(None) };
         let own = Withheld::new(settings, &own);
-        let Some(other) = others.iter().find(|other| other.is_exposed_by(&own)) else {
+        let exposed: Vec<_> = others.iter().filter_map(|other| other.exposed_by(&own)).collect();
+        if exposed.is_empty() {
             return Ok(None);
-        };
+        }
         Ok(Some(Hold {
-            reason: format!(
-                "it has most of the columns of {}, and may hold values that are masked, excluded or filtered there",
-                other.table
-            ),
-            cure: "Name it in `tables`, with the same settings or with none to let it land as it is, or list it in `exclude_tables`".to_owned(),
+            reason: format!("it resembles {}", exposed.join(", and ")),
+            cure: "Name it in `tables`, with settings that keep out what must not land or with none, or list it in `exclude_tables`".to_owned(),
         }))
     }
 

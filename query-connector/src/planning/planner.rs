@@ -7,9 +7,9 @@ use super::column_changes::ColumnChanges;
 use super::guards::Doubt;
 use super::pass_plan::{Baseline, PassPlan, Read};
 use super::refusals::{
-    digest_replaced, refuse_held_columns, refuse_kept_originals, refuse_likely_rename,
-    refuse_other_settings, refuse_renamed_exclusion, refuse_renamed_expression, sent_rows_unknown,
-    too_many_lost,
+    digest_replaced, refuse_derived_column, refuse_held_columns, refuse_kept_originals,
+    refuse_likely_rename, refuse_other_settings, refuse_renamed_exclusion,
+    refuse_renamed_expression, sent_rows_unknown, too_many_lost,
 };
 use super::state::{State, Stored};
 use super::table_schema::TableSchema;
@@ -82,6 +82,7 @@ pub(crate) fn plan(inputs: &Inputs<'_>) -> Result<PassPlan> {
     if let Some(Stored::Current(last)) = &inputs.stored {
         refuse_renamed_exclusion(last, schema)?;
         refuse_likely_rename(last, inputs)?;
+        refuse_derived_column(last, inputs)?;
         refuse_held_columns(last, schema)?;
     }
 

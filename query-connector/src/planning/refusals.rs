@@ -93,6 +93,32 @@ fn refuse_missing_exclusion(prior: &State, schema: &TableSchema) -> Result<()> {
     Ok(())
 }
 
+/// A new column that the database generates from a masked or excluded one may show its values.
+pub(super) fn refuse_derived_column(prior: &State, inputs: &Inputs) -> Result<()> {
+    let schema = inputs.schema;
+    if inputs.start == Start::Resync {
+        return Ok(());
+    }
+    let new = new_columns(prior, schema);
+    for column in schema.columns.iter().filter(|column| new.contains(&column.name.as_str())) {
+        let mut words = column.expression.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let is_hidden = |name: &&str| is_computed(schema, name) || schema.excludes(name);
+        if let Some(hidden) = words.find(is_hidden) {
+            let name = &column.name;
+            let message = format!(
+                "{}: the new column {name:?} is generated from {hidden:?}, which is masked or excluded",
+                schema.name
+            );
+            return Err(Error::new(ErrorKind::Schema, "COLUMN_HELD_BACK", message).with_help(
+                format!(
+                    "Mask or exclude {name:?} too. To let it land as it is, run once with --resync"
+                ),
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// A table that was loaded before may have been replaced by the one that it is held back for.
 pub(super) fn refuse_held_columns(prior: &State, schema: &TableSchema) -> Result<()> {
     let Some(hold) = &schema.settings.hold else { return Ok(()) };
