@@ -109,6 +109,11 @@ impl Index {
 impl Digest {
     /// `name` is the index that the position names, if it names one.
     pub async fn open(files: Arc<dyn SourceFiles>, name: Option<&str>) -> Result<Self> {
+        // Before the listing, so that a pass which has just deleted the index shows there.
+        let index = match name {
+            Some(name) => read_index(&*files, name).await?,
+            None => None,
+        };
         let listed: HashSet<_> = files.list().await?.into_iter().collect();
         let committed = name.and_then(generation).unwrap_or(0);
         let highest = listed.iter().filter_map(|name| generation(name)).max().unwrap_or(0);
@@ -126,7 +131,7 @@ impl Digest {
             }
         }
         if let Some(name) = name
-            && let Some(index) = read_index(&*digest.files, name).await?
+            && let Some(index) = index
             && index.part_names().all(|part| listed.contains(part))
         {
             digest.name = Some(name.to_owned());

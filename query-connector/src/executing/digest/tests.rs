@@ -164,3 +164,53 @@ fn a_run_whose_digest_was_replaced_learns_that_it_is_stale() {
     let found_after = open().describe();
     assert!(!found_after.has_digest && found_after.has_successor);
 }
+
+/// Each request is answered by the last of these, which then goes unless it is the only one.
+struct Changing(Mutex<Vec<Arc<Files>>>);
+
+impl Changing {
+    fn now(&self) -> Arc<Files> {
+        let mut states = self.0.lock().unwrap();
+        if states.len() > 1 { states.pop().unwrap() } else { states[0].clone() }
+    }
+}
+
+#[async_trait]
+impl SourceFiles for Changing {
+    fn is_durable(&self) -> bool {
+        true
+    }
+
+    async fn list(&self) -> Result<Vec<String>> {
+        self.now().list().await
+    }
+
+    async fn read(&self, name: &str) -> Result<Option<Bytes>> {
+        self.now().read(name).await
+    }
+
+    async fn write(&self, name: &str, content: Vec<u8>) -> Result<()> {
+        self.now().write(name, content).await
+    }
+
+    async fn delete(&self, name: &str) -> Result<()> {
+        self.now().delete(name).await
+    }
+}
+
+impl fmt::Display for Changing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("memory")
+    }
+}
+
+#[test]
+fn a_digest_that_is_replaced_while_it_is_opened_is_not_taken_for_lost() {
+    let after = version_1();
+    let rival = block_on(Digest::open(after.clone(), Some(INDEX_NAME))).unwrap();
+    let later = block_on(write(rival, &sample())).unwrap();
+    block_on(tidy(&*after, &later)).unwrap();
+
+    let files = Arc::new(Changing(Mutex::new(vec![after, version_1()])));
+    assert!(block_on(Digest::open(files, Some(INDEX_NAME))).unwrap().describe().has_successor);
+}
